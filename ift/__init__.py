@@ -1,0 +1,24 @@
+"""Bayesian inference of fields, in any dimension and on the sphere."""
+
+from importlib import import_module
+from typing import Any
+
+# Names load on first use, so that `import ift` does not wait for astropy or matplotlib.
+_HOMES = {
+    "ift.runtime": ["ConvergenceWarning", "set_threads"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "testing":
+        return import_module("ift.testing")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'ift' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOME_OF[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "testing"]
