@@ -6,6 +6,7 @@ from typing import Any
 # Names load on first use, so that `import ift` does not wait for astropy or matplotlib.
 _HOMES = {
     "ift.runtime": ["ConvergenceWarning", "set_threads"],
+    "ift.sampling": ["Mode", "NestedResult", "nested_sample"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

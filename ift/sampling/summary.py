@@ -1,0 +1,55 @@
+"""Turn the estimates on the unit cube into a result in the user's parameters."""
+
+import math
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.sampling.evidence import Evidence
+from ift.sampling.result import DeadPoints, Mode
+from ift.sampling.weights import normalised
+
+
+def summarise(evidence: Evidence) -> tuple[list[Mode], DeadPoints]:
+    """The modes, strongest first, and the dead points labelled in that order."""
+    history, cube = evidence.history, evidence.space.cube
+    parameters = evidence.space.likelihood.model.parameters
+    dead_samples = parameters(history.draws.points)
+    periods = _periods(history.draws.points, dead_samples, cube.periodic)
+    order = np.argsort([-estimate.log_z for estimate in evidence.modes], kind="stable")
+    modes = []
+    for estimate in (evidence.modes[index] for index in order):
+        weights = normalised(estimate.log_weights)
+        kept = weights > 1e-6 / len(weights)
+        modes.append(
+            Mode(
+                log_z=estimate.log_z,
+                log_z_error=estimate.error,
+                samples=parameters(estimate.draws.points[kept]),
+                log_likelihoods=estimate.draws.log_l[kept],
+                weights=weights[kept] / weights[kept].sum(),
+                periods=periods,
+                probability=math.exp(estimate.log_z - evidence.log_z),
+            )
+        )
+    dead = DeadPoints(
+        *history.evidence(np.ones(len(dead_samples), dtype=bool)),
+        samples=dead_samples,
+        log_likelihoods=history.draws.log_l,
+        births=history.births,
+        live_counts=history.live_counts,
+        log_volumes=history.log_volumes,
+        weights=normalised(history.log_weights),
+        modes=np.argsort(order)[evidence.partition.labels],
+    )
+    return modes, dead
+
+
+def _periods(points: Array, samples: Array, periodic: tuple[int, ...]) -> Array:
+    """Where each periodic parameter's range starts, and its length."""
+    periods = np.zeros((points.shape[1], 2))
+    for axis in periodic:
+        ends = [points[:, axis].argmin(), points[:, axis].argmax()]
+        length, start = np.polyfit(points[ends, axis], samples[ends, axis], 1)
+        periods[axis] = min(start, start + length), abs(length)
+    return periods
