@@ -6,8 +6,13 @@ from typing import Any
 # Names load on first use, so that `import ift` does not wait for astropy or matplotlib.
 _HOMES = {
     "ift.runtime": ["ConvergenceWarning", "set_threads"],
+    "ift.spaces": [
+        "DataSpace", "GLSpace", "HarmonicSpace", "HPSpace", "ProductSpace", "RGSpace", "Space",
+        "Spectrum",
+    ],
+    "ift.field": ["Field"],
     "ift.sampling": ["Mode", "NestedResult", "nested_sample"],
-}
+}  # fmt: skip
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)
 

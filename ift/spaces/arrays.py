@@ -1,0 +1,86 @@
+"""Helpers for arrays of shape `batch + space.shape`."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+
+import numpy as np
+
+from ift.runtime import Array
+
+ArrayMap = Callable[[Array], Array]
+
+# Batches are cut to about this many numbers, which bounds memory whatever their length.
+_CHUNK_SIZE = 1 << 21
+
+
+def as_shape(shape: int | Iterable[int], least: int = 1) -> tuple[int, ...]:
+    """A shape as a tuple of whole numbers, each at least `least`."""
+    sizes = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    try:
+        sizes = tuple(operator.index(size) for size in sizes)
+    except TypeError:
+        raise TypeError(f"a shape holds whole numbers, not {shape!r}") from None
+    if any(size < least for size in sizes):
+        raise ValueError(f"every size must be at least {least}, but the shape is {sizes}")
+    return sizes
+
+
+def batch_of(array: Array, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes of `array` that come before `shape`."""
+    return array.shape[: array.ndim - len(shape)]
+
+
+def last_axes(count: int) -> tuple[int, ...]:
+    return tuple(range(-count, 0))
+
+
+def compact(array: Array) -> Array:
+    """A view with length 1 along every axis on which `array` was only broadcast."""
+    return array[tuple(slice(0, 1) if step == 0 else slice(None) for step in array.strides)]
+
+
+def outer(arrays: Iterable[Array]) -> Array:
+    """The outer product, with the axes of all the arrays in order."""
+    return reduce(np.multiply.outer, arrays)
+
+
+def length_of(components: Iterable[Array]) -> Array:
+    """The Euclidean length on the grid that is spanned by one component per axis."""
+    return np.sqrt(reduce(np.add.outer, (component**2 for component in components)))
+
+
+def along(function: ArrayMap, array: Array, ndim: int, after: int) -> Array:
+    """Apply a batched `function` to the `ndim` axes that have `after` axes behind them."""
+    first = array.ndim - after - ndim
+    parked = range(first, first + after)
+    result = function(np.moveaxis(array, last_axes(after), parked))
+    return np.moveaxis(result, parked, last_axes(after))
+
+
+def on_both_parts(function: ArrayMap, array: Array) -> Array:
+    """Extend a real linear map to complex input."""
+    if np.iscomplexobj(array):
+        return function(array.real) + 1j * function(array.imag)
+    return function(array)
+
+
+def chunks(count: int, size: int) -> Iterator[slice]:
+    """Split `count` items of `size` numbers each into batches of bounded memory."""
+    step = max(1, _CHUNK_SIZE // max(size, 1))
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def unit_vectors(rows: slice, size: int) -> Array:
+    """Some rows of the identity matrix."""
+    return np.eye(rows.stop - rows.start, size, rows.start)
+
+
+def describe_bad(bad: Array, values: Array, what: str) -> str:
+    """Count the entries that are `bad` and name the first, for an error message."""
+    first = tuple(int(i) for i in np.unravel_index(np.argmax(bad), bad.shape))
+    index = first[0] if len(first) == 1 else first
+    return (
+        f"{np.count_nonzero(bad)} of {bad.size} {what}; "
+        f"the first is {values[first]} at index {index}"
+    )

@@ -1,0 +1,175 @@
+"""What every space is, and what a new one has to say about itself."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.spaces.arrays import compact
+from ift.spaces.modes import Blur, HarmonicModes, Modes
+from ift.spaces.spectrum import Profile
+from ift.spaces.stencils import Stencil
+
+
+class Space:
+    """A set of cells with volumes.
+
+    A subclass sets `shape` and `weights`; that gives it fields and operators. With `harmonic`,
+    `to_harmonic` and `from_harmonic` it also gets covariances and every estimator. Spaces of one
+    class are equal when their `parameters()` are.
+    """
+
+    shape: tuple[int, ...]
+    is_complex = False
+
+    @cached_property
+    def weights(self) -> Array:
+        """The volume of each cell."""
+        return np.broadcast_to(1.0, self.shape)
+
+    @cached_property
+    def cell_volume(self) -> Array:
+        """The weights as the smallest array that broadcasts to them."""
+        return compact(np.broadcast_to(np.asarray(self.weights, float), self.shape))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        """The number of coordinates of a position."""
+        return len(self.shape)
+
+    @property
+    def volume(self) -> float:
+        return float(self.cell_volume.mean()) * self.size if self.size else 0.0
+
+    @property
+    def factors(self) -> tuple[Space, ...]:
+        """The spaces whose product this is."""
+        return (self,)
+
+    def coordinates(self) -> tuple[Array, ...]:
+        """The cell centres: one array of the space's shape for each coordinate."""
+        return tuple(np.indices(self.shape, float))
+
+    def positions(self) -> Array:
+        """The cell centres as rows, of shape (size, ndim)."""
+        return np.stack([axis.ravel() for axis in self.coordinates()], axis=-1)
+
+    def distance(self, a: Array, b: Array) -> Array:
+        """The distance between positions, whose last axis holds the coordinates."""
+        return np.linalg.norm(np.subtract(a, b), axis=-1)
+
+    @property
+    def harmonic(self) -> Space:
+        """The space of this one's harmonic coefficients."""
+        raise self._lacks("harmonic")
+
+    def to_harmonic(self, values: Array) -> Array:
+        """The coefficients Σ w φ* s, over orthonormal harmonic functions φ."""
+        raise self._lacks("to_harmonic")
+
+    def from_harmonic(self, coefficients: Array) -> Array:
+        """The adjoint of `to_harmonic`: the sum of the harmonic functions."""
+        raise self._lacks("from_harmonic")
+
+    def analyse(self, values: Array) -> Array:
+        """The best coefficients at hand, for spaces whose quadrature is not exact."""
+        return self.to_harmonic(values)
+
+    @cached_property
+    def eigenmodes(self) -> Modes:
+        """The Laplacian's eigenfunctions, in which stationary operators are nearly diagonal."""
+        return HarmonicModes(self)
+
+    def modes(self, *profiles: Profile) -> Modes:
+        """Waves that represent a function of |k| (one per factor), or any if none is given."""
+        return self.eigenmodes
+
+    def blur_by_transfer(self, *transfers: Profile) -> Blur:
+        """The convolution that multiplies each harmonic coefficient by a function of |k|."""
+        modes = self.modes(*transfers)
+        smooth = modes.filter(modes.evaluate(transfers))
+
+        def apply(values: Array) -> Array:
+            return smooth(self.cell_volume * values)
+
+        def transpose(values: Array) -> Array:
+            return self.cell_volume * smooth(values)
+
+        return Blur(apply, transpose, lambda: self.eigenmodes.evaluate(transfers))
+
+    def blur_by_kernel(self, kernel: Profile | Array) -> Blur:
+        """The convolution with a function of distance, or with an array of cell weights."""
+        raise self._lacks("blur_by_kernel")
+
+    def stencil(self, positions: Array) -> Stencil:
+        """The cells and weights that interpolate at `positions`, of shape (n, ndim)."""
+        raise self._lacks("stencil")
+
+    def resample(self, values: Array, target: Space) -> Array:
+        """Move values to another resolution of the same region, keeping their integral."""
+        raise self._lacks("resample")
+
+    def parameters(self) -> dict[str, Any]:
+        """What defines this space; by default, the attributes that its constructor set."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name == "weights" or not isinstance(getattr(type(self), name, 0), cached_property)
+        }
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"spaces are immutable: make a new one to change {name}")
+        super().__setattr__(name, value)
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        if not isinstance(other, Space) or type(self) is not type(other):
+            return False
+        mine, theirs = self.parameters(), other.parameters()
+        # `weights` is among the attributes only once it has been set or used.
+        return all(_same(mine[name], theirs[name]) for name in mine.keys() & theirs.keys())
+
+    def __hash__(self) -> int:
+        return hash((type(self), self.shape))
+
+    def __repr__(self) -> str:
+        shown = (item for item in self.parameters().items() if not isinstance(item[1], np.ndarray))
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown)})"
+
+    def _lacks(self, name: str) -> NotImplementedError:
+        return NotImplementedError(f"this needs a space that defines `{name}`; {self} does not")
+
+
+class HarmonicSpace(Space):
+    """Real coefficients of orthonormal functions, each with a wavenumber."""
+
+    wavenumbers: Array
+
+    def __init__(self, wavenumbers: Array) -> None:
+        self.wavenumbers = np.array(wavenumbers, float)
+        self.shape = self.wavenumbers.shape
+
+    def coordinates(self) -> tuple[Array, ...]:
+        return (self.wavenumbers,)
+
+
+def require_same(found: Space, expected: Space, what: str) -> None:
+    """Refuse to go on with two spaces that differ."""
+    if found != expected:
+        raise ValueError(f"{what}: expected {expected}, but found {found}")
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b)
+    return bool(a == b)

@@ -1,0 +1,68 @@
+"""The only caller of ducc0's transforms on regular grids. All act on the given axes of a batch."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from ducc0 import fft
+
+from ift.runtime import Array, threads_for
+from ift.spaces.arrays import batch_of, last_axes
+
+
+def fast_size(least: int) -> int:
+    """The first length from `least` on that transforms quickly."""
+    return fft.good_size(least, True)
+
+
+def fourier(values: Array, axes: Sequence[int], forward: bool = True) -> Array:
+    """The complex transform, without normalisation."""
+    values = np.asarray(values, complex)
+    return fft.c2c(values, axes, forward=forward, nthreads=threads_for(values.size))
+
+
+def real_fourier(values: Array) -> Array:
+    """The half of the transform over all axes that a real array needs."""
+    return fft.r2c(values, nthreads=threads_for(values.size))
+
+
+def hartley(values: Array, axes: Sequence[int]) -> Array:
+    """Sums against cos + sin along each axis in turn: real, and its own transpose."""
+    return fft.separable_fht(values, axes, nthreads=threads_for(values.size)) if axes else values
+
+
+def cosine(values: Array, axes: Sequence[int], forward: bool) -> Array:
+    """The orthonormal transform whose waves are mirrored at the edges of the box."""
+    if not axes:
+        return values
+    return fft.dct(values, 2 if forward else 3, axes, inorm=1, nthreads=threads_for(values.size))
+
+
+class Circulant:
+    """Pad with zeros to a periodic box, multiply the real transform by `transfer`, and crop."""
+
+    def __init__(self, shape: tuple[int, ...], box: tuple[int, ...], transfer: Array) -> None:
+        self._shape, self._box = shape, box
+        self._transfer = transfer / np.prod(box)
+
+    def __call__(self, values: Array) -> Array:
+        shape, box = self._shape, self._box
+        batch = batch_of(values, shape)
+        others = last_axes(len(shape))[:-1]
+        rows = (..., *(slice(size) for size in shape[:-1]), slice(None))
+        if box[-1] > shape[-1]:
+            padded = np.zeros((*values.shape[:-1], box[-1]))
+            padded[..., : shape[-1]] = values
+            values = padded
+        allocate = np.empty if box[:-1] == shape[:-1] else np.zeros
+        spectrum = allocate((*batch, *box[:-1], box[-1] // 2 + 1), complex)
+        threads = threads_for(2 * spectrum.size)
+
+        # Rows of the padding hold only zeros, so the last axis skips them both ways.
+        fft.r2c(values, [-1], out=spectrum[rows], nthreads=threads)
+        if others:
+            fft.c2c(spectrum, others, out=spectrum, nthreads=threads)
+        spectrum *= self._transfer
+        if others:
+            fft.c2c(spectrum, others, forward=False, out=spectrum, nthreads=threads)
+        result = fft.c2r(spectrum[rows], [-1], lastsize=box[-1], forward=False, nthreads=threads)
+        return result[..., : shape[-1]]

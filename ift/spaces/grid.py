@@ -1,0 +1,178 @@
+"""Regular grids in any dimension, and their Fourier partners."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.spaces import fft, grid_blur, padding
+from ift.spaces.arrays import as_shape, describe_bad, last_axes, length_of, outer
+from ift.spaces.axis import Axis
+from ift.spaces.base import HarmonicSpace, Space
+from ift.spaces.grid_modes import GridModes, MirroredModes
+from ift.spaces.modes import Blur, Modes
+from ift.spaces.spectrum import Profile
+from ift.spaces.stencils import Stencil, linear_stencil, product_stencil
+
+
+class RGSpace(Space):
+    """A regular grid, whose cell i has its centre at `origin + (i + ½) · distance`.
+
+    Each argument takes one value, or one per axis. The default is the open unit box.
+    """
+
+    def __init__(
+        self,
+        shape: int | Iterable[int],
+        distances: float | Iterable[float] | None = None,
+        *,
+        origin: float | Iterable[float] = 0.0,
+        periodic: bool | Iterable[bool] = False,
+    ) -> None:
+        self.shape = as_shape(shape)
+        if not self.shape:
+            raise ValueError("a grid needs at least one axis")
+        if distances is None:
+            distances = [1 / size for size in self.shape]
+        self.distances: tuple[float, ...] = self._per_axis(distances, float, "distances")
+        self.origin: tuple[float, ...] = self._per_axis(origin, float, "origin")
+        self.periodic: tuple[bool, ...] = self._per_axis(periodic, bool, "periodic")
+        if min(self.distances) <= 0:
+            raise ValueError(f"distances must be positive, not {self.distances}")
+
+    @property
+    def lengths(self) -> tuple[float, ...]:
+        """The sides of the box."""
+        return tuple(n * d for n, d in zip(self.shape, self.distances, strict=True))
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.broadcast_to(math.prod(self.distances), self.shape)
+
+    def coordinates(self) -> tuple[Array, ...]:
+        axes = zip(self.origin, self.shape, self.distances, strict=True)
+        centres = (start + (np.arange(size) + 0.5) * step for start, size, step in axes)
+        return tuple(np.meshgrid(*centres, indexing="ij"))
+
+    def distance(self, a: Array, b: Array) -> Array:
+        offset = np.subtract(a, b)
+        turns = np.round(offset / self.lengths) * self.periodic
+        return np.linalg.norm(offset - turns * self.lengths, axis=-1)
+
+    @cached_property
+    def harmonic(self) -> "FourierSpace":
+        return FourierSpace(self)
+
+    def to_harmonic(self, values: Array) -> Array:
+        return fft.fourier(values, last_axes(self.ndim)) * (self._phases * self.cell_volume)
+
+    def from_harmonic(self, coefficients: Array) -> Array:
+        shifted = coefficients * (self._phases.conj() / self.volume)
+        return fft.fourier(shifted, last_axes(self.ndim), forward=False)
+
+    @cached_property
+    def eigenmodes(self) -> Modes:
+        if all(self.periodic):
+            return GridModes(self._axes)
+        return MirroredModes(self._axes, self._is_open)
+
+    def modes(self, *profiles: Profile) -> Modes:
+        if all(self.periodic):
+            return self.eigenmodes
+        if not profiles:
+            return GridModes(padding.doubled(self._axes, self._is_open))
+        return GridModes(padding.padded(self._axes, self._is_open, *profiles))
+
+    def blur_by_kernel(self, kernel: Profile | Array) -> Blur:
+        return grid_blur.blur(kernel, self.shape, self.distances, self.periodic)
+
+    def stencil(self, positions: Array) -> Stencil:
+        index = (positions - self.origin) / self.distances - 0.5
+        centre = (np.array(self.shape) - 1) / 2
+        outside = ((np.abs(index - centre) > centre + 0.5 + 1e-6) & self._is_open).any(axis=1)
+        if outside.any():
+            end = tuple(float(x) for x in np.add(self.origin, self.lengths))
+            what = f"positions lie outside the box from {self.origin} to {end} (in array order)"
+            raise ValueError(describe_bad(outside, positions, what))
+        return product_stencil(map(linear_stencil, index.T, self.shape, self.periodic))
+
+    def resample(self, values: Array, target: Space) -> Array:
+        from scipy.interpolate import CubicSpline
+
+        if not (
+            isinstance(target, RGSpace)
+            and target.ndim == self.ndim
+            and np.allclose(target.lengths, self.lengths, rtol=1e-9, atol=0)
+            and np.allclose(np.subtract(target.origin, self.origin) / self.lengths, 0)
+        ):
+            raise ValueError(f"cannot resample {self} to {target}: they must cover the same box")
+        for axis in last_axes(self.ndim):
+            old, new = self.shape[axis], target.shape[axis]
+            # Differences of the running integral are cell means, and always add up to the total.
+            mean = values.mean(axis, keepdims=True)
+            integral = np.roll(np.cumsum(values - mean, axis), 1, axis) / old
+            integral = np.concatenate([integral, np.take(integral, [0], axis)], axis)
+            ends = "periodic" if self.periodic[axis] else "not-a-knot"
+            spline = CubicSpline(np.linspace(0, 1, old + 1), integral, axis, ends)
+            values = mean + new * np.diff(spline(np.linspace(0, 1, new + 1)), axis=axis)
+        return values
+
+    def parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("shape", "distances", "origin", "periodic")}
+
+    @property
+    def _axes(self) -> list[Axis]:
+        return list(map(Axis, self.shape, self.distances, self.shape))
+
+    @property
+    def _is_open(self) -> list[bool]:
+        return [not wraps for wraps in self.periodic]
+
+    @cached_property
+    def _phases(self) -> Array:
+        """What the FFT leaves out by putting the first cell at x = 0."""
+        return outer(
+            np.exp(-2j * np.pi * axis.k * (start + axis.distance / 2))
+            for axis, start in zip(self._axes, self.origin, strict=True)
+        )
+
+    def _per_axis(self, value: Any, kind: type, name: str) -> tuple[Any, ...]:
+        values: Array = np.asarray(value, kind)
+        if values.shape not in ((), (len(self.shape),)) or not np.isfinite(values).all():
+            raise ValueError(
+                f"{name} takes one finite value, or one for each of the {len(self.shape)} axes, "
+                f"not {value!r}"
+            )
+        return tuple(np.broadcast_to(values, len(self.shape)).tolist())
+
+
+class FourierSpace(HarmonicSpace):
+    """The complex Fourier coefficients of a grid, in FFT order, with k in cycles per unit length."""
+
+    is_complex = True
+
+    def __init__(self, grid: RGSpace) -> None:
+        self.grid = grid
+        self.shape = grid.shape
+
+    @cached_property
+    def wavenumbers(self) -> Array:  # type: ignore[override]
+        return length_of(map(np.fft.fftfreq, self.shape, self.grid.distances))
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.broadcast_to(1 / self.grid.volume, self.shape)
+
+    @property
+    def harmonic(self) -> Space:
+        return self.grid
+
+    def coordinates(self) -> tuple[Array, ...]:
+        k = map(np.fft.fftfreq, self.shape, self.grid.distances)
+        return tuple(np.meshgrid(*k, indexing="ij"))
+
+    def parameters(self) -> dict[str, Any]:
+        return {"grid": self.grid}

@@ -1,0 +1,103 @@
+"""Convolution kernels on regular grids."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.spaces import fft
+from ift.spaces.arrays import describe_bad, length_of
+from ift.spaces.modes import Blur
+from ift.spaces.spectrum import Profile, evaluate
+
+_NEGLIGIBLE = 1e-10
+_SUMMED_CELLS = 1 << 20
+_PERIODIC_IMAGES = 2
+
+
+def blur(
+    kernel: Profile | Array,
+    shape: tuple[int, ...],
+    distances: Sequence[float],
+    periodic: Sequence[bool],
+) -> Blur:
+    """The convolution with a function of distance or a centred array of cell weights."""
+    if callable(kernel):
+        weights = _sampled(kernel, shape, distances, periodic)
+    else:
+        weights = _centred(np.asarray(kernel, float), len(shape))
+    box = tuple(
+        size if wraps else fft.fast_size(size + width // 2)
+        for size, width, wraps in zip(shape, weights.shape, periodic, strict=True)
+    )
+    transfer = fft.real_fourier(_wrapped(weights, box))
+
+    def gains() -> Array:
+        mirrored = tuple(n if wraps else 2 * n for n, wraps in zip(shape, periodic, strict=True))
+        on_mirrored = fft.fourier(_wrapped(weights, mirrored), range(len(shape)))
+        return np.abs(on_mirrored[tuple(slice(size) for size in shape)])
+
+    forward, backward = (fft.Circulant(shape, box, t) for t in (transfer, transfer.conj()))
+    return Blur(forward, backward, gains)
+
+
+def _centred(weights: Array, ndim: int) -> Array:
+    """Weights of odd size. An even axis has its centre between two cells, and is shared out."""
+    if weights.ndim != ndim or not weights.size:
+        raise ValueError(f"the kernel has shape {weights.shape}, but the space has {ndim} axes")
+    if not np.isfinite(weights).all():
+        raise ValueError(
+            describe_bad(~np.isfinite(weights), weights, "kernel weights are not finite")
+        )
+    for axis, size in enumerate(weights.shape):
+        if size % 2 == 0:
+            weights = np.insert(weights, size, 0, axis) / 2 + np.insert(weights, 0, 0, axis) / 2
+    return weights
+
+
+def _wrapped(weights: Array, box: tuple[int, ...]) -> Array:
+    """Centred weights on a periodic box, with their centre in the first cell."""
+    lags = ((np.arange(n) - n // 2) % size for n, size in zip(weights.shape, box, strict=True))
+    wrapped = np.zeros(box)
+    np.add.at(wrapped, np.ix_(*lags), weights)
+    return wrapped
+
+
+def _sampled(
+    kernel: Profile, shape: tuple[int, ...], distances: Sequence[float], periodic: Sequence[bool]
+) -> Array:
+    """The kernel at cell centres, scaled to sum to 1 over the whole of space and not just the box."""
+    ndim, cell_volume = len(shape), math.prod(distances)
+
+    def on_lags(radius: float, limits: Sequence[float]) -> tuple[Array, Array]:
+        reach = (int(min(radius / d, limit)) for d, limit in zip(distances, limits, strict=True))
+        r = length_of(np.arange(-n, n + 1) * d for n, d in zip(reach, distances, strict=True))
+        return r, evaluate(kernel, r, "kernel", "distance")
+
+    # Cells add up the core; an integral over shells adds what lies too far out for that.
+    summed_radius = (_SUMMED_CELLS * cell_volume) ** (1 / ndim) / 2
+    radii = np.geomspace(min(distances) / 100, 1e6 * summed_radius, 8000)
+    sphere_area = 2 * np.pi ** (ndim / 2) / math.gamma(ndim / 2)
+    shells = evaluate(kernel, radii, "kernel", "distance") * sphere_area * radii**ndim
+    shells = shells * np.log(radii[1] / radii[0]) / cell_volume
+    beyond = np.cumsum(np.abs(shells[::-1]))[::-1]
+    extent = radii[np.count_nonzero(beyond[1:] > _NEGLIGIBLE * beyond[0])]
+
+    limits = [
+        n * _PERIODIC_IMAGES if wraps else n - 1 for n, wraps in zip(shape, periodic, strict=True)
+    ]
+    weights = on_lags(extent, limits)[1]
+    if all(periodic):
+        total = weights.sum()
+    else:
+        r, core = on_lags(min(extent, summed_radius), [np.inf] * ndim)
+        total = core[r <= summed_radius].sum() + shells[radii > summed_radius].sum()
+        if shells[-len(radii) // 20 :].sum() > 1e-3 * abs(total):
+            raise ValueError("the kernel falls too slowly with distance to have a finite integral")
+    if not abs(total) > 1e-9 * np.abs(weights).sum():
+        raise ValueError(
+            "the kernel sums to 0 over the cells, so it cannot be scaled to unit integral; "
+            "pass an array of weights or transfer= instead"
+        )
+    return weights / total

@@ -1,0 +1,151 @@
+"""Plane waves on regular grids."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.spaces import fft
+from ift.spaces.arrays import ArrayMap, chunks, last_axes, length_of, outer
+from ift.spaces.axis import Axis
+from ift.spaces.modes import Modes
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Looking up this many entries of the kernel costs as much as transforming one wave.
+_LOOKUPS_PER_WAVE = 2
+
+
+class GridModes(Modes):
+    """The waves of a box at least as large as the grid, cropped to the grid."""
+
+    def __init__(self, axes: Sequence[Axis]) -> None:
+        self._axes = axes
+        self.cells = tuple(axis.cells for axis in axes)
+        self.wavenumbers = (length_of(axis.k for axis in axes),)
+        self._measure = outer(axis.measure if axis.finest else axis.measure[:1] for axis in axes)
+        self.mean_square = self._measure
+        self.is_exact = self.shape == self.cells
+
+    def synthesize(self, amplitudes: Array) -> Array:
+        return self._sum_waves(amplitudes * self._root_measure)
+
+    def project(self, values: Array) -> Array:
+        return self._overlaps(values) * self._root_measure
+
+    def filter(self, power: Array) -> ArrayMap:
+        # Twice the grid keeps all lags apart, however far the waves themselves were padded.
+        box = tuple(min(axis.period, fft.fast_size(2 * axis.cells)) for axis in self._axes)
+        if box == self.shape:
+            half = power[..., : box[-1] // 2 + 1]
+            return fft.Circulant(self.cells, box, half * (self._measure.item() * math.prod(box)))
+        lags = [
+            np.minimum(np.minimum(np.arange(size), size - np.arange(size)), cells - 1)
+            for size, cells in zip(box, self.cells, strict=True)
+        ]
+        kernel = self._kernel(power)[np.ix_(*lags)]
+        return fft.Circulant(self.cells, box, fft.real_fourier(kernel).real)
+
+    def gram(self, rows: csr_array, power: Array) -> Array | None:
+        if not self._lookup_pays(rows):
+            return None
+        kernel = self._kernel(power).ravel()
+        gram = np.empty((rows.shape[0], rows.shape[0]))
+        for chunk, left, lags, right in self._lag_blocks(rows):
+            gram[chunk] = (right @ (left @ kernel[lags]).T).T
+        return gram
+
+    def gram_gradient(self, rows: csr_array, weights: Array) -> Array | None:
+        if not self._lookup_pays(rows):
+            return None
+        by_lag = np.zeros(math.prod(self.cells))
+        for chunk, left, lags, right in self._lag_blocks(rows):
+            by_pair = left.T @ (weights[chunk] @ right)
+            by_lag += np.bincount(lags.ravel(), by_pair.ravel(), by_lag.size)
+        return self._overlaps(by_lag.reshape(self.cells)) * self._measure
+
+    @cached_property
+    def _root_measure(self) -> Array:
+        return np.sqrt(self._measure)
+
+    def _kernel(self, power: Array) -> Array:
+        """The covariance at each lag of 0 or more cells along every axis."""
+        return np.ascontiguousarray(self._sum_waves(power * self._measure))
+
+    def _sum_waves(self, amplitudes: Array) -> Array:
+        for position, axis in zip(last_axes(len(self._axes)), self._axes, strict=True):
+            even, long = np.split(amplitudes, [axis.period], position)
+            amplitudes = np.split(fft.hartley(even, [position]), [axis.cells], position)[0]
+            if axis.finest:
+                amplitudes += _times(long, axis.long_waves, position)
+        return amplitudes
+
+    def _overlaps(self, values: Array) -> Array:
+        for position, axis in zip(last_axes(len(self._axes))[::-1], self._axes[::-1], strict=True):
+            widths = [(0, 0)] * values.ndim
+            widths[position] = (0, axis.period - axis.cells)
+            parts = [fft.hartley(np.pad(values, widths), [position])]
+            if axis.finest:
+                parts.append(_times(values, axis.long_waves.T, position))
+            values = np.concatenate(parts, position) if axis.finest else parts[0]
+        return values
+
+    def _lookup_pays(self, rows: csr_array) -> bool:
+        return min(rows.nnz, rows.shape[1]) ** 2 <= _LOOKUPS_PER_WAVE * rows.shape[0] * self.size
+
+    def _lag_blocks(self, rows: csr_array) -> Iterator[tuple[slice, csr_array, Array, csr_array]]:
+        """Chunks of the rows on the cells they touch, with the lags to all touched cells."""
+        touched = np.unique(rows.indices)
+        right = rows[:, touched]
+        indices = np.array(np.unravel_index(touched, self.cells), np.int32)
+        cells_per_row = math.ceil(rows.nnz / max(rows.shape[0], 1))
+        for chunk in chunks(rows.shape[0], 8 * cells_per_row * len(touched)):
+            used = np.unique(right[chunk].indices)
+            lags = np.zeros((len(used), len(touched)), np.int32)
+            for size, index in zip(self.cells, indices, strict=True):
+                lags *= size
+                lags += np.abs(index[used, None] - index)
+            yield chunk, right[chunk][:, used], lags, right
+
+
+class MirroredModes(Modes):
+    """The unpadded grid's own basis: cosines along open axes, plane waves along periodic ones."""
+
+    def __init__(self, axes: Sequence[Axis], is_open: Sequence[bool]) -> None:
+        self.cells = tuple(axis.cells for axis in axes)
+        self.wavenumbers = (
+            length_of(
+                np.arange(axis.cells) / (2 * axis.cells * axis.distance) if opened else axis.k
+                for axis, opened in zip(axes, is_open, strict=True)
+            ),
+        )
+        positions = last_axes(len(axes))
+        self._open = [position for position in positions if is_open[position]]
+        self._periodic = [position for position in positions if not is_open[position]]
+        cell_volume = math.prod(axis.distance for axis in axes)
+        self._scale = (cell_volume * math.prod(self.cells[i] for i in self._periodic)) ** -0.5
+        self.mean_square = np.asarray(1 / (cell_volume * math.prod(self.cells)))
+
+    def synthesize(self, amplitudes: Array) -> Array:
+        return self._scale * self._transform(amplitudes, forward=False)
+
+    def project(self, values: Array) -> Array:
+        return self._scale * self._transform(values, forward=True)
+
+    def filter(self, power: Array) -> ArrayMap:
+        gains = power * self._scale**2
+        return lambda values: self._transform(gains * self._transform(values, True), False)
+
+    def _transform(self, values: Array, forward: bool) -> Array:
+        return fft.hartley(fft.cosine(values, self._open, forward), self._periodic)
+
+
+def _times(array: Array, matrix: Array, position: int) -> Array:
+    """Multiply one axis of `array` into the rows of `matrix`."""
+    return np.moveaxis(np.tensordot(array, matrix, (position, 0)), -1, position)

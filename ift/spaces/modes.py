@@ -1,0 +1,131 @@
+"""Sums of waves: the one form that every stationary covariance takes, on any space.
+
+With Y the matrix whose columns are the waves, a spectrum P has the kernel C = Y diag(P) Yᵀ, and
+Y √P ξ is a random field with that kernel when ξ is white.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.spaces.arrays import ArrayMap, along, chunks, outer, unit_vectors
+from ift.spaces.spectrum import Profile, evaluate
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Blur(NamedTuple):
+    """A convolution on arrays, and the size of its gain on each of the space's eigenmodes."""
+
+    apply: ArrayMap
+    transpose: ArrayMap
+    gains: Callable[[], Array]
+
+
+class Modes(ABC):
+    """A set of real waves on the cells of a space. All methods take batches."""
+
+    cells: tuple[int, ...]
+    """The shape of the space."""
+    wavenumbers: tuple[Array, ...]
+    """|k| or ℓ of each wave, with one array for each factor of the space."""
+    mean_square: Array | None = None
+    """The variance that unit power in a wave adds to a cell, if all cells are alike."""
+    is_exact = False
+    """Whether the waves are a complete orthonormal set that diagonalises stationary operators."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return sum((k.shape for k in self.wavenumbers), ())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @abstractmethod
+    def synthesize(self, amplitudes: Array) -> Array:
+        """Y applied to one amplitude for each wave."""
+
+    @abstractmethod
+    def project(self, values: Array) -> Array:
+        """Yᵀ applied to one value for each cell, without weights."""
+
+    def evaluate(self, profiles: Sequence[Profile]) -> Array:
+        """The product of one function of |k| for each factor, on every wave."""
+        return outer(evaluate(f, k) for f, k in zip(profiles, self.wavenumbers, strict=True))
+
+    def filter(self, power: Array) -> ArrayMap:
+        """The map x -> Y diag(power) Yᵀ x."""
+        return lambda values: self.synthesize(power * self.project(values))
+
+    def variance(self, power: Array) -> Array:
+        """The diagonal of the kernel, as an array that broadcasts to the space."""
+        if self.mean_square is not None:
+            return np.sum(self.mean_square * power)
+        total = np.zeros(self.cells)
+        for rows in chunks(self.size, max(self.size, total.size)):
+            amplitudes = unit_vectors(rows, self.size).reshape(-1, *self.shape) * np.sqrt(power)
+            total += np.sum(self.synthesize(amplitudes) ** 2, axis=0)
+        return total
+
+    def gram(self, rows: csr_array, power: Array) -> Array | None:
+        """`rows` C `rows`ᵀ, or None if there is no quicker way than to filter each row."""
+        return None
+
+    def gram_gradient(self, rows: csr_array, weights: Array) -> Array | None:
+        """The derivative of Σ weights · gram by each power, right once summed over equal |k|."""
+        return None
+
+
+class HarmonicModes(Modes):
+    """The functions of a space's own harmonic transform, if its coefficients are real."""
+
+    def __init__(self, space: Any, mean_square: float | None = None) -> None:
+        self._space = space
+        self._root_weights = np.sqrt(space.harmonic.cell_volume)
+        self.cells = space.shape
+        self.wavenumbers = (space.harmonic.wavenumbers,)
+        self.mean_square = None if mean_square is None else np.asarray(mean_square)
+
+    def synthesize(self, amplitudes: Array) -> Array:
+        return self._space.from_harmonic(amplitudes / self._root_weights)
+
+    def project(self, values: Array) -> Array:
+        return self._root_weights * self._space.to_harmonic(values / self._space.cell_volume)
+
+
+class ProductModes(Modes):
+    """Every product of one wave from each factor."""
+
+    def __init__(self, factors: Sequence[Modes]) -> None:
+        self._factors = factors
+        self.cells = sum((factor.cells for factor in factors), ())
+        self.wavenumbers = sum((factor.wavenumbers for factor in factors), ())
+        self.is_exact = all(factor.is_exact for factor in factors)
+        squares = [
+            np.broadcast_to(factor.mean_square, factor.shape)
+            for factor in factors
+            if factor.mean_square is not None
+        ]
+        self.mean_square = outer(squares) if len(squares) == len(factors) else None
+
+    def synthesize(self, amplitudes: Array) -> Array:
+        after = 0
+        for factor in reversed(self._factors):
+            amplitudes = along(factor.synthesize, amplitudes, len(factor.shape), after)
+            after += len(factor.cells)
+        return amplitudes
+
+    def project(self, values: Array) -> Array:
+        after = 0
+        for factor in reversed(self._factors):
+            values = along(factor.project, values, len(factor.cells), after)
+            after += len(factor.shape)
+        return values

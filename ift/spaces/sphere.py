@@ -1,0 +1,213 @@
+"""The unit sphere: HEALPix and Gauss-Legendre pixels, and their spherical harmonics."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.spaces import sht
+from ift.spaces.arrays import as_shape, batch_of, describe_bad, last_axes, on_both_parts
+from ift.spaces.base import HarmonicSpace, Space
+from ift.spaces.modes import Blur, HarmonicModes, Modes
+from ift.spaces.spectrum import Profile, evaluate
+from ift.spaces.stencils import Stencil, linear_stencil, product_stencil
+
+_HEALPIX_REFINEMENTS = 3
+
+
+class Sphere(Space):
+    """Pixels on rings of equal colatitude. Positions are (θ, φ) in radians."""
+
+    lmax: int
+
+    @property
+    def ndim(self) -> int:
+        return 2
+
+    def coordinates(self) -> tuple[Array, ...]:
+        counts = self._rings["nphi"].astype(int)
+        ring = np.repeat(np.arange(len(counts)), counts)
+        steps = np.arange(self.size) - self._rings["ringstart"].astype(int)[ring]
+        phi = self._rings["phi0"][ring] + 2 * np.pi * steps / counts[ring]
+        return self._rings["theta"][ring].reshape(self.shape), phi.reshape(self.shape)
+
+    def distance(self, a: Array, b: Array) -> Array:
+        a, b = np.asarray(a), np.asarray(b)
+        halves = np.sin((a - b) / 2) ** 2
+        haversine = halves[..., 0] + np.sin(a[..., 0]) * np.sin(b[..., 0]) * halves[..., 1]
+        return 2 * np.arcsin(np.sqrt(np.clip(haversine, 0, 1)))
+
+    @cached_property
+    def harmonic(self) -> "LMSpace":
+        return LMSpace(self.lmax, self)
+
+    def to_harmonic(self, values: Array) -> Array:
+        weighted = (values * self.cell_volume).reshape(-1, self.size)
+        flat = on_both_parts(lambda x: sht.synthesis_transpose(x, self.lmax, self._rings), weighted)
+        return flat.reshape(batch_of(values, self.shape) + self.harmonic.shape)
+
+    def from_harmonic(self, coefficients: Array) -> Array:
+        flat = coefficients.reshape(-1, self.harmonic.size)
+        values = on_both_parts(lambda x: sht.synthesis(x, self.lmax, self._rings), flat)
+        return values.reshape(coefficients.shape[:-1] + self.shape)
+
+    @cached_property
+    def eigenmodes(self) -> Modes:
+        return HarmonicModes(self, mean_square=1 / (4 * np.pi))
+
+    def blur_by_kernel(self, kernel: Profile | Array) -> Blur:
+        if not callable(kernel):
+            raise TypeError("on the sphere, give the kernel as a function of angle, or transfer=")
+        # Panels shrink towards the centre, so that a beam narrower than a pixel is resolved too.
+        edges = np.linspace(0, np.pi, self.lmax + 64)
+        edges = np.concatenate([[0], edges[1] * 0.5 ** np.arange(12, 0, -1), edges[1:]])
+        nodes, weights = np.polynomial.legendre.leggauss(8)
+        angle = (edges[:-1, None] + np.outer(np.diff(edges), nodes + 1) / 2).ravel()
+        mass = np.outer(np.diff(edges), weights).ravel() * np.sin(angle)
+        mass *= evaluate(kernel, angle, "kernel", "distance")
+        if not abs(mass.sum()) > 1e-9 * np.abs(mass).sum():
+            raise ValueError("the kernel's integral is 0, so it cannot be scaled to 1")
+        transfer = np.empty(self.lmax + 1)
+        cosine, older, legendre = np.cos(angle), np.zeros_like(angle), np.ones_like(angle)
+        for l in range(self.lmax + 1):
+            transfer[l] = mass @ legendre / mass.sum()
+            older, legendre = legendre, ((2 * l + 1) * cosine * legendre - l * older) / (l + 1)
+        return self.blur_by_transfer(lambda l: transfer[l.astype(int)])
+
+    def stencil(self, positions: Array) -> Stencil:
+        outside = (positions[:, 0] < 0) | (positions[:, 0] > np.pi)
+        if outside.any():
+            what = "positions have θ outside [0, π]; they are (colatitude, longitude) in radians"
+            raise ValueError(describe_bad(outside, positions, what))
+        return self._stencil(positions[:, 0], positions[:, 1])
+
+    def resample(self, values: Array, target: Space) -> Array:
+        if not isinstance(target, Sphere):
+            raise ValueError(f"cannot resample {self} to {target}: both must be spheres")
+        coefficients = self.analyse(values)
+        moved = np.zeros(coefficients.shape[:-1] + target.harmonic.shape, coefficients.dtype)
+        shared = coefficients[..., self.harmonic.wavenumbers <= target.lmax]
+        moved[..., target.harmonic.wavenumbers <= self.lmax] = shared
+        result = target.from_harmonic(moved)
+        lost = self._mean(values) - target._mean(result)
+        return result + np.expand_dims(lost, last_axes(len(target.shape)))
+
+    def _mean(self, values: Array) -> Array:
+        return np.sum(values * self.cell_volume, last_axes(len(self.shape))) / self.volume
+
+    @cached_property
+    def _rings(self) -> sht.Rings:
+        raise NotImplementedError
+
+    def _stencil(self, theta: Array, phi: Array) -> Stencil:
+        raise NotImplementedError
+
+
+class HPSpace(Sphere):
+    """HEALPix pixels in RING order, with harmonics up to `lmax` (by default 3·nside − 1)."""
+
+    def __init__(self, nside: int, lmax: int | None = None) -> None:
+        (self.nside,) = as_shape(nside)
+        self.lmax = 3 * self.nside - 1 if lmax is None else as_shape(lmax, least=0)[0]
+        self.shape = (12 * self.nside**2,)
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.broadcast_to(4 * np.pi / self.size, self.shape)
+
+    def analyse(self, values: Array) -> Array:
+        coefficients = self.to_harmonic(values)
+        for _ in range(_HEALPIX_REFINEMENTS):
+            coefficients += self.to_harmonic(values - self.from_harmonic(coefficients))
+        return coefficients
+
+    def resample(self, values: Array, target: Space) -> Array:
+        import healpy
+
+        if not (
+            isinstance(target, HPSpace)
+            and target.nside < self.nside
+            and healpy.isnsideok([self.nside, target.nside], nest=True).all()
+        ):
+            return super().resample(values, target)
+        # Small pixels tile the large ones, so their means are exact and cannot ring.
+        nested = values[..., healpy.nest2ring(self.nside, np.arange(self.size))]
+        means = nested.reshape(*values.shape[:-1], target.size, -1).mean(axis=-1)
+        return means[..., healpy.ring2nest(target.nside, np.arange(target.size))]
+
+    def parameters(self) -> dict[str, Any]:
+        return {"nside": self.nside, "lmax": self.lmax}
+
+    @cached_property
+    def _rings(self) -> sht.Rings:
+        return sht.healpix_rings(self.nside)
+
+    def _stencil(self, theta: Array, phi: Array) -> Stencil:
+        import healpy
+
+        pixels, weights = healpy.get_interp_weights(self.nside, theta, phi % (2 * np.pi))
+        return Stencil(pixels.T, weights.T, self.size)
+
+
+class GLSpace(Sphere):
+    """lmax + 1 Gauss-Legendre rings of 2·lmax + 1 pixels, on which the transform is exact."""
+
+    def __init__(self, lmax: int) -> None:
+        (self.lmax,) = as_shape(lmax, least=0)
+        self.shape = (self.lmax + 1, 2 * self.lmax + 1)
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.broadcast_to(sht.gauss_legendre_weights(*self.shape)[:, None], self.shape)
+
+    def parameters(self) -> dict[str, Any]:
+        return {"lmax": self.lmax}
+
+    @cached_property
+    def _rings(self) -> sht.Rings:
+        return sht.gauss_legendre_rings(*self.shape)
+
+    def _stencil(self, theta: Array, phi: Array) -> Stencil:
+        rings, width = self.shape
+        ring = np.interp(theta, self._rings["theta"], np.arange(rings))
+        column = phi * width / (2 * np.pi)
+        return product_stencil(map(linear_stencil, (ring, column), self.shape, (False, True)))
+
+
+class LMSpace(HarmonicSpace):
+    """The (lmax + 1)² coefficients of real spherical harmonics, with coordinates (ℓ, m).
+
+    Negative m marks the imaginary part of healpy's a_ℓm. `pixels` is the space to go back to; it
+    plays no part in equality, so spheres with one lmax share their coefficients.
+    """
+
+    def __init__(self, lmax: int, pixels: Sphere | None = None) -> None:
+        (self.lmax,) = as_shape(lmax, least=0)
+        self.shape = ((self.lmax + 1) ** 2,)
+        self._pixels = pixels
+
+    @property
+    def harmonic(self) -> Space:
+        return self._pixels or GLSpace(self.lmax)
+
+    @cached_property
+    def wavenumbers(self) -> Array:  # type: ignore[override]
+        return self.coordinates()[0]
+
+    def coordinates(self) -> tuple[Array, ...]:
+        m, l = np.triu_indices(self.lmax + 1)
+        packed = (sht.from_alm(part, self.lmax) for part in (l + 1j * l, m - 1j * m))
+        scale = np.where(np.arange(self.size) > self.lmax, np.sqrt(0.5), 1)
+        return tuple(np.round(part * scale) for part in packed)
+
+    def to_alm(self, coefficients: Array) -> Array:
+        """The complex a_ℓm that healpy takes."""
+        return sht.to_alm(np.asarray(coefficients, float), self.lmax)
+
+    def from_alm(self, alm: Array) -> Array:
+        """The coefficients that stand for healpy's complex a_ℓm."""
+        return sht.from_alm(np.asarray(alm), self.lmax)
+
+    def parameters(self) -> dict[str, Any]:
+        return {"lmax": self.lmax}
