@@ -23,6 +23,7 @@ def _starts(contour: Contour, count: int, rng: np.random.Generator) -> Array:
 def _log_l(points: Array, space: Workspace) -> Array:
     """ln L, which is -inf outside the cube at no cost."""
     inside = space.cube.holds(points)
+    space.chain_calls += int(np.count_nonzero(inside))
     if inside.all():
         return space.likelihood(points)
     log_l = np.full(len(points), -np.inf)

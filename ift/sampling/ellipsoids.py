@@ -66,7 +66,7 @@ def cover(points: Array, log_volume_per_point: float) -> list[Ellipsoid]:
         4 * len(points)
     ):
         return [whole]
-    side = bisect(points, np.ones(len(points)))
+    side = bisect(points)
     if not fewest <= side.sum() <= len(points) - fewest:
         return [whole]
     parts = cover(points[side], log_volume_per_point) + cover(points[~side], log_volume_per_point)

@@ -19,8 +19,9 @@ from ift.sampling.modes import Partition
 from ift.sampling.strategies import Workspace
 from ift.sampling.weights import effective_size, log_sum, normalised, thin
 
-_MOST_STAGES = 12
-_TRAINING_SIZE = 3000
+_MOST_STAGES = 20
+_STAGES_FOR_WEAK_MODES = 4
+_TRAINING_SIZE = 6000
 _PROBES = 1000
 # Local evidences are refined until their errors are within this multiple of `precision`.
 _LOCAL_SLACK = 5
@@ -43,44 +44,71 @@ class Evidence:
     def __init__(self, history: History, partition: Partition, space: Workspace) -> None:
         self.history, self.partition, self.space = history, partition, space
         self.pool = Pool(space.cube.ndim)
-        self.nested = [self._nested(partition.labels == mode) for mode in range(len(partition))]
-        self._probes = [self._choose_probes(estimate) for estimate in self.nested]
+        self._upper_limits: list[list[float]] = [[] for _ in partition.peaks]
+        self._divide_history()
         self._absorb(space.batches)
+        self._estimate()
 
     def refinements(self, precision: float, n_live: int) -> Iterator[None]:
         """Draw from mixtures fitted to the modes, until the errors are down to `precision`."""
-        rng, spent = self.space.rng, 0
+        # Chains leave thin parts of a mode to chance. Each refit reaches further into them, so
+        # a run that used chains gets several stages, whatever the error seems to be.
+        least = min(self.space.chain_calls / 10, 25 / precision**2)
+        spent = 0
         for stage in range(_MOST_STAGES):
             excess = (self.error / precision) ** 2
-            local = np.array([mode.error > _LOCAL_SLACK * precision for mode in self.modes])
-            if stage and (excess <= 1 and not local.any() or spent > 100 / precision**2):
-                break
+            shares = normalised(np.array([mode.log_z for mode in self.modes]))
+            rough = np.array([mode.error > _LOCAL_SLACK * precision for mode in self.modes])
+            rough &= (shares > precision / 10) | (stage < _STAGES_FOR_WEAK_MODES)
+            done = excess <= 1 and spent >= least and not rough.any()
             # The first stage is always made: it covers what the bounds may have cut off.
-            size = int(np.clip(1.2 * (excess - 1) * spent, n_live, 2 * max(spent, n_live)))
-            counts = size * normalised(np.array([mode.log_z for mode in self.modes]))
-            counts += local * min(n_live, 200) * (1 + stage / 2)
-            attempts = math.ceil(counts.sum() / 2)
-            batches = []
-            for half in (0, 1):
-                mixture = self._mixture(counts / counts.sum(), 1 - half)
-                points = mixture.draw(attempts, rng)
-                draws = Draws(points, self.space.likelihood(points), np.full(len(points), half))
-                batches.append(Batch(mixture, attempts, draws, half))
-            self._absorb(batches)
+            if stage and (done or spent > 100 / precision**2):
+                break
+            most = spent / 4 if least > 8 * n_live else 2 * spent
+            size = int(max(n_live, least / 8, min(1.2 * (excess - 1) * spent, most)))
+            counts = size * shares**0.4 / np.sum(shares**0.4)
+            self._draw(counts + rough * min(n_live, 200) * (1 + stage / 2))
             spent += size
             yield
 
-    def _nested(self, selected: Array) -> Estimate:
+    def _draw(self, counts: Array) -> None:
+        attempts = math.ceil(counts.sum() / 2)
+        batches = []
+        for half in (0, 1):
+            mixture = self._mixture(counts / counts.sum(), 1 - half)
+            points = mixture.draw(attempts, self.space.rng)
+            draws = Draws(points, self.space.likelihood(points), np.full(len(points), half))
+            batches.append(Batch(mixture, attempts, draws, half))
+        self._absorb(batches)
+        self._merge_slopes()
+        self._estimate()
+
+    def _merge_slopes(self) -> None:
+        """Join to its neighbour each mode that the denser samples show to be only a slope."""
+        renamed, kept = self.partition.merge_slopes(self.pool.draws, self.pool.modes)
+        if len(kept) < len(renamed):
+            self.pool.modes = renamed[self.pool.modes]
+            self._upper_limits = [self._upper_limits[mode] for mode in kept]
+            self._divide_history()
+
+    def _divide_history(self) -> None:
+        self.nested = [self._nested(mode) for mode in range(len(self.partition))]
+        self._probes = [self._choose_probes(estimate) for estimate in self.nested]
+
+    def _nested(self, mode: int) -> Estimate:
+        selected = self.partition.labels == mode
         draws, log_weights = self.history.draws.take(selected), self.history.log_weights[selected]
-        return Estimate(*self.history.evidence(selected), False, draws, log_weights)
+        return Estimate(
+            *self.history.evidence(self.partition.labels, [mode]), False, draws, log_weights
+        )
 
     def _choose_probes(self, nested: Estimate) -> tuple[Draws, Array]:
-        """Posterior samples that came from chains, and so may lie where no proposal reaches."""
+        """Dead points that sample the posterior, and may lie where no proposal reaches."""
         indices, shares = thin(normalised(nested.log_weights), _PROBES, self.space.rng)
         return nested.draws.take(indices), shares
 
     def _absorb(self, batches: list[Batch]) -> None:
-        """Add to the pool those draws that could matter to their mode, and update the estimates."""
+        """Add to the pool those draws that could matter to their mode."""
         draws = Draws.join([batch.draws for batch in batches])
         origins = np.repeat(np.arange(len(batches)), [len(b.draws.log_l) for b in batches])
         own = np.concatenate([log_intensity([batch], batch.draws) for batch in batches])
@@ -91,6 +119,8 @@ class Evidence:
         matters = ceilings[kept] > floors[modes]
         kept = kept[matters]
         self.pool.add(batches, draws.take(kept), origins[kept], modes[matters])
+
+    def _estimate(self) -> None:
         self.weighted = [self._weighted(mode) for mode in range(len(self.nested))]
         pairs = zip(self.weighted, self.nested, strict=True)
         self.modes = [min(pair, key=lambda estimate: estimate.error) for pair in pairs]
@@ -106,6 +136,10 @@ class Evidence:
         probe_weights = probes.log_l - log_intensity(self.pool.batches, probes)
         missed = shares[probe_weights > log_weights.max(initial=-np.inf) + 1e-6].sum()
         uncovered = missed / (1 - missed) if missed < 0.5 else np.inf
+        # Nor can an error bar be trusted soon after the estimate has outgrown an earlier one.
+        limits = self._upper_limits[mode]
+        limits.append(log_z + 2.5 * (error + uncovered) if uncovered < np.inf else np.inf)
+        uncovered += max(0, log_z - min(limits[len(limits) // 2 :]))
         draws = self.pool.draws.take(selected)
         return Estimate(log_z, math.hypot(error, uncovered), True, draws, log_weights, uncovered)
 
@@ -117,8 +151,8 @@ class Evidence:
         if weighted.any():
             errors.append(shares[weighted].sum() * self.pool.evidence(weighted[self.pool.modes])[1])
         if not weighted.all():
-            counted = ~weighted[self.partition.labels]
-            errors.append(shares[~weighted].sum() * self.history.evidence(counted)[1])
+            counted = self.history.evidence(self.partition.labels, np.flatnonzero(~weighted))
+            errors.append(shares[~weighted].sum() * counted[1])
         self.error = math.hypot(*errors)
 
     def _mixture(self, shares: Array, half: int) -> Mixture:

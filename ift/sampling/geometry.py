@@ -30,11 +30,12 @@ class Cube:
     def holds(self, points: Array) -> Array:
         return np.logical_and.reduce((points > 0) & (points < 1), axis=-1)
 
-    def offsets(self, points: Array, origins: Array) -> Array:
-        """`points - origins`, the short way round."""
+    def offsets(self, points: Array, origins: Array, axis: int = -1) -> Array:
+        """`points - origins`, the short way round; `axis` runs over the coordinates."""
         offsets = points - origins
-        for axis in self.periodic:
-            offsets[..., axis] -= np.round(offsets[..., axis])
+        for index in self.periodic:
+            turns = offsets.swapaxes(axis, -1)[..., index]
+            turns -= np.round(turns)
         return offsets
 
     def displace(self, origins: Array, offsets: Array) -> Array:
@@ -107,16 +108,36 @@ def components(size: int, first: Array, second: Array) -> Array:
     return np.unique(roots, return_inverse=True)[1]
 
 
-def bisect(points: Array, weights: Array) -> Array:
-    """Split points in two by weighted 2-means, starting across their longest axis."""
-    offsets = points - weights @ points / weights.sum()
-    side = offsets @ np.linalg.eigh((offsets.T * weights) @ offsets)[1][:, -1] > 0
+def bisect(points: Array) -> Array:
+    """Split points in two by 2-means, starting across their longest axis."""
+    offsets = points - points.mean(axis=0)
+    side = offsets @ np.linalg.eigh(offsets.T @ offsets)[1][:, -1] > 0
     for _ in range(3):
         if side.all() or not side.any():
             break
-        one, other = ((weights * half) @ offsets / (weights @ half) for half in (side, ~side))
+        one, other = (half @ offsets / half.sum() for half in (side, ~side))
         side = (offsets - (one + other) / 2) @ (one - other) > 0
     return side
+
+
+def _local_metric(points: Array) -> Array:
+    """The matrix that makes the steps between neighbours round.
+
+    Those steps show the shape of a mode. The covariance of all points would show the distance
+    between modes instead, and hide it once whitened. Who is a neighbour depends on the metric,
+    so the estimate is repeated until it settles.
+    """
+    ndim = points.shape[1]
+    metric = np.eye(ndim)
+    for _ in range(5):
+        white = points @ metric
+        probes = white[:: max(1, len(points) // (10 * ndim + 20))]
+        steps = white[nearest(probes, white, 6)[1][:, 1:]] - probes[:, None]
+        correction = whitening(steps.reshape(-1, ndim))
+        metric = metric @ correction
+        if np.linalg.cond(correction) < 1.2 + ndim / 10:
+            break
+    return metric
 
 
 class Clusters:
@@ -124,11 +145,7 @@ class Clusters:
 
     def __init__(self, points: Array, cube: Cube) -> None:
         self.points = cube.unwrap(points)
-        # Steps between neighbours show the shape of a mode. The covariance of all points
-        # would show the distance between modes instead, and hide it once whitened.
-        probes = self.points[:: max(1, len(points) // (10 * cube.ndim + 20))]
-        steps = self.points[nearest(probes, self.points, 6)[1][:, 1:]] - probes[:, None]
-        self.metric = whitening(steps.reshape(-1, cube.ndim))
+        self.metric = _local_metric(self.points)
         white = self.points @ self.metric
         distances, neighbours = nearest(white, white, _NEIGHBOURS + 1)
         self.link = _LINK * float(np.median(distances[:, min(5, len(points) - 1)])) or 1.0

@@ -41,7 +41,7 @@ class Model:
 
     def __call__(self, points: Array) -> Array:
         values = self._apply(self.log_likelihood, self.parameters(points))
-        if values.shape not in ((len(points),), (len(points), 1)):
+        if values.size != len(points):
             raise self._wrong_shape("log_likelihood", values, (len(points),))
         values = values.reshape(-1)
         if not values.max() < np.inf:

@@ -6,7 +6,7 @@ round. Ties die in the same round, which makes plateaus right too (Fowlie et al.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,6 +47,7 @@ class History:
     draws: Draws
     births: Array
     live_counts: Array
+    replaced_by_chain: Array
     snapshots: list[Snapshot]
 
     def __post_init__(self) -> None:
@@ -54,12 +55,25 @@ class History:
         log_shells[-1] = self.log_volumes[-2]  # The last point stands for all that is left.
         self.log_weights = log_shells + self.draws.log_l
 
-    def evidence(self, selected: Array) -> tuple[float, float]:
-        """ln Z of the selected points, and the error from the scatter of 1/n in each shrinkage."""
-        log_weights = np.where(selected, self.log_weights, -np.inf)
+    def evidence(self, labels: Array, modes: Iterable[int]) -> tuple[float, float]:
+        """ln Z of some modes, and the error from the scatter of 1/n in each shrinkage."""
+        members = [labels == mode for mode in modes]
+        log_weights = np.where(np.any(members, axis=0), self.log_weights, -np.inf)
         shares = normalised(log_weights)
         sensitivity = (1 - np.cumsum(shares)) / self.live_counts - shares
-        return log_sum(log_weights), math.sqrt(sensitivity[:-1] @ sensitivity[:-1])
+        variance = sensitivity[:-1] @ sensitivity[:-1]
+        if self.replaced_by_chain.any():
+            variance += sum(self._drift(own, shares[own]) for own in members)
+        return log_sum(log_weights), math.sqrt(variance)
+
+    def _drift(self, own: Array, shares: Array) -> float:
+        """Chains do not cross between modes, so each shrinks as a run of its own live points."""
+        born = np.searchsorted(np.sort(self.births[own]), self.draws.log_l[own])
+        counts = np.clip(born - np.arange(len(shares)), 1, self.live_counts[own])
+        variances = (1 / counts - 1 / self.live_counts[own]) / counts
+        return float(
+            (shares.sum() - np.cumsum(shares)) ** 2 @ (variances * self.replaced_by_chain[own])
+        )
 
 
 class Loop:
@@ -73,26 +87,34 @@ class Loop:
         self._births = [np.full(n_live, -np.inf)]
         self._n_born = n_live
         self._dead: list[tuple[Draws, Array, Array]] = []
+        self._chain_rounds: list[int] = []
         self._snapshots: list[Snapshot] = []
         self._snapshot_due = 0.0
         self._rank_excess = self._rank_variance = 0.0
 
     def rounds(self, tolerance: float, max_iterations: float) -> Iterator[None]:
-        """Stop when the live points could add under `tolerance` to ln Z; or raise Interrupted."""
+        """Go on until under `tolerance` of ln Z is unsettled, or raise Interrupted."""
         self._search_prior()
-        while self.live.log_l[0] < self.live.log_l[-1] and self.remaining() > tolerance:
+        while self.remaining() > tolerance:
+            contour = self._kill(int(min(self.batch, max_iterations - self.n_dead)))
             if self.n_dead >= max_iterations:
                 raise Interrupted("it reached max_iterations; raise that to finish")
-            contour = self._kill(int(min(self.batch, max_iterations - self.n_dead)))
             if (missing := self.n_live - len(self.live.log_l)) > 0:
+                chain_calls = self.space.chain_calls
                 new = self.strategy.draw(contour, missing, self.space)
+                if self.space.chain_calls > chain_calls:
+                    self._chain_rounds.append(len(self._dead) - 1)
                 self._rank(new.log_l)
                 self._admit(new, contour.threshold)
             yield
 
     def remaining(self) -> float:
-        """How much ln Z would grow if the whole contour were as good as the best live point."""
-        return float(np.logaddexp(0, self.live.log_l[-1] + self.log_volume - self.log_z))
+        """How much of ln Z is unsettled, with L inside the contour between its worst and best."""
+        worst, best = self.live.log_l[[0, -1]]
+        if worst == best:
+            return 0.0
+        spread = best + math.log(-math.expm1(worst - best))
+        return float(np.logaddexp(0, spread + self.log_volume - self.log_z))
 
     def insertion_p_value(self) -> float:
         """Do new points rank evenly among the survivors? Mann–Whitney, summed over rounds."""
@@ -113,7 +135,9 @@ class Loop:
         place = np.argsort(serials)
         snapshots = [shot._replace(members=place[shot.members]) for shot in self._snapshots]
         births = np.concatenate(self._births)[serials]
-        return History(Draws.join(list(parts)), births, np.concatenate(counts), snapshots)
+        rounds = np.repeat(np.arange(len(counts)), [len(part) for part in counts])
+        chained = np.isin(rounds, self._chain_rounds)
+        return History(Draws.join(list(parts)), births, np.concatenate(counts), chained, snapshots)
 
     def _from_prior(self, count: int) -> Draws:
         prior = WholeCube(self.space.cube)

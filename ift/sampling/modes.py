@@ -10,7 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from ift.runtime import Array
-from ift.sampling.geometry import components, nearest
+from ift.sampling.geometry import components, nearest, squared_norms
 from ift.sampling.importance import Draws
 from ift.sampling.likelihood import Interrupted
 from ift.sampling.loop import History, Snapshot
@@ -29,6 +29,7 @@ class Partition:
         self.points, self.log_l = history.draws.points, history.draws.log_l
         self.labels = np.full(len(self.log_l), -1)
         self.peaks: list[int] = []
+        self._tested: set[int] = set()
         for shot in reversed(self.snapshots):
             self._name_ending_clusters(shot)
             self._inherit(shot, start=0 if shot is self.snapshots[0] else shot.members[0])
@@ -49,6 +50,44 @@ class Partition:
                 references = np.concatenate([shot.members, self.peaks])
                 modes[now] = self.labels[self._closest(draws.points[now], references, shot)[1]]
         return modes
+
+    def merge_slopes(self, draws: Draws, modes: Array) -> tuple[Array, Array]:
+        """Merge each mode from whose best point a way leads up into another, with no valley.
+
+        `draws` are further points, and `modes` theirs. Returns the new number of each old mode,
+        and the old numbers of those that remain.
+        """
+        targets = np.arange(len(self))
+        if len(self) == 1:
+            return targets, targets
+        points = np.concatenate([self.points, draws.points])
+        log_l = np.concatenate([self.log_l, draws.log_l])
+        modes = np.concatenate([self.labels, modes])
+        for mode in range(len(self)):
+            own = np.flatnonzero(modes == mode)
+            best = own[log_l[own].argmax()]
+            higher = np.flatnonzero(log_l > log_l[best])
+            if len(higher) and best not in self._tested:
+                self._tested.add(best)
+                offsets = self.space.cube.offsets(points[higher], points[best])
+                distances = squared_norms(offsets @ self.snapshots[-1].metric)
+                ends = higher[np.argsort(distances)[:_NEIGHBOURS_TESTED]]
+                with suppress(Interrupted):
+                    lowest = self._lowest(points[[best]], points[ends])
+                    if lowest.max() >= log_l[best] - _VALLEY_DEPTH:
+                        targets[mode] = modes[ends[lowest.argmax()]]
+        while not np.array_equal(targets[targets], targets):
+            targets = targets[targets]
+        kept, renamed = np.unique(targets, return_inverse=True)
+        self.labels, self.peaks = renamed[self.labels], [self.peaks[mode] for mode in kept]
+        return renamed, kept
+
+    def _lowest(self, starts: Array, ends: Array) -> Array:
+        """The lowest ln L at a few places along each straight way."""
+        cube = self.space.cube
+        along = cube.wrap(starts + _ALONG_CHORD[:, None, None] * cube.offsets(ends, starts))
+        log_l = self.space.likelihood(along.reshape(-1, cube.ndim))
+        return log_l.reshape(along.shape[:2]).min(axis=0)
 
     def _closest(self, points: Array, references: Array, shot: Snapshot) -> tuple[Array, Array]:
         """The distance to, and the history's index of, the reference nearest to each point."""
@@ -102,13 +141,9 @@ class Partition:
 
     def _passable(self, chords: Array, nodes: Array, shot: Snapshot) -> Array:
         """Which chords stay inside the contour, or near the height of their cluster's peak."""
-        cube = self.space.cube
-        starts, ends = self.points[chords.T]
-        along = cube.wrap(starts + _ALONG_CHORD[:, None, None] * cube.offsets(ends, starts))
         lowest = np.full(len(chords), np.inf)
         with suppress(Interrupted):  # Untested clusters are not called modes.
-            log_l = self.space.likelihood(along.reshape(-1, cube.ndim))
-            lowest = log_l.reshape(along.shape[:2]).min(axis=0)
+            lowest = self._lowest(*self.points[chords.T])
         tops = np.full(nodes.max() + 1, -np.inf)
         np.maximum.at(tops, nodes[shot.members], self.log_l[shot.members])
         floors = tops[nodes[chords[:, 0]]] - _VALLEY_DEPTH

@@ -94,11 +94,11 @@ class DeadPoints:
 
     def live_at(self, iteration: int) -> Array:
         """Indices of the points that were live after `iteration` deaths."""
+        if not 0 <= iteration < len(self.births):
+            raise ValueError(f"iteration must be from 0 to {len(self.births) - 1}, not {iteration}")
         indices = np.arange(iteration, len(self.births))
-        born = (self.births[indices] < self.log_likelihoods[iteration]) | (
-            self.births[indices] == -np.inf
-        )
-        return indices[born]
+        births = self.births[indices]
+        return indices[(births < self.log_likelihoods[iteration]) | (births == -np.inf)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -64,7 +64,7 @@ def nested_sample(
         periodic: indices of the parameters whose range closes into a circle.
         names: of the parameters, for plots and export.
         precision: the error of ln Z to aim for with extra importance samples; None draws none.
-        tolerance: stop once the live points could add less than this to ln Z.
+        tolerance: stop climbing once less than this of ln Z is unsettled.
         max_iterations, max_calls: caps on dead points and on likelihood calls.
         recluster_every: how many live points are replaced at once, by default half of them.
         steps: per chain, by default 20 for "metropolis" and 3 ndim + 4 for slices.
@@ -140,7 +140,7 @@ def _run(
         likelihood.budget = max_calls - min(max_calls // 10, 1000)
     try:
         for _ in loop.rounds(tolerance, max_iterations or np.inf):
-            report(f"ln Z = {loop.log_z:.2f}, may gain {loop.remaining():.2f}")
+            report(f"ln Z = {loop.log_z:.2f}, unsettled {loop.remaining():.2f}")
     except Interrupted as reason:
         obstacle = str(reason)
         likelihood.close_journal()  # So that a run with a higher cap can go on from here.
@@ -179,7 +179,7 @@ def _check_options(
         raise ValueError(f"method must be one of {', '.join(_STRATEGIES)}, not {method!r}")
     if precision is not None and not 0.001 <= precision < np.inf:
         raise ValueError(f"precision must be None or at least 0.001, not {precision}")
-    if not tolerance > 0:
+    if not 0 < tolerance < np.inf:
         raise ValueError(f"tolerance must be positive, not {tolerance}")
     for name, value, least in [
         ("steps", steps, 1),

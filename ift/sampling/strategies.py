@@ -29,6 +29,7 @@ class Workspace:
     cube: Cube
     rng: np.random.Generator
     batches: list[Batch] = field(default_factory=list)
+    chain_calls: int = 0
 
 
 @dataclass

@@ -33,7 +33,7 @@ def summarise(evidence: Evidence) -> tuple[list[Mode], DeadPoints]:
             )
         )
     dead = DeadPoints(
-        *history.evidence(np.ones(len(dead_samples), dtype=bool)),
+        *history.evidence(evidence.partition.labels, order),
         samples=dead_samples,
         log_likelihoods=history.draws.log_l,
         births=history.births,
