@@ -12,7 +12,7 @@ from ift.runtime import Array
 # 2e-5 within half a period, and its edge lies four widths from k = 0.
 _WINDOW_WIDTH = 1.65
 _WINDOW_EDGE = 4 * _WINDOW_WIDTH
-_GRADING_STEP = 0.5
+_GRADING_STEP = 0.4
 SHORTEST_GRADED_PERIOD = 32
 
 

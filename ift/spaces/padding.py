@@ -16,7 +16,7 @@ TOLERANCE = 1e-4
 """The correlation that may be left between opposite edges."""
 
 # A spectrum with a sharp edge or line rings on for ever. Past a large box, less has to do.
-_LARGE_BOX, _RINGING_TOLERANCE, _LARGEST_BOX = 1 << 20, 3e-3, 1 << 25
+_LARGE_BOX, _RINGING_TOLERANCE, _LARGEST_BOX = 1 << 20, 1e-2, 1 << 24
 _SMALLEST_TRIAL = 1 << 15
 _FINEST = 1e-9
 
@@ -98,7 +98,7 @@ def _graded(axes: list[Axis], too_long: list[bool], profile: Profile) -> tuple[l
         central_cell = math.prod(axis.measure[axis.k == 0].sum() for axis in graded)
         if abs(at_zero - beside) * central_cell <= 10 * TOLERANCE * variance:
             # Shifted waves give another sum only if the spectrum has an edge or a line among them.
-            return graded, abs(with_finest(0.8 * finest)[1] - variance)
+            return graded, max(abs(with_finest(f * finest)[1] - variance) for f in (0.8, 0.9))
         finest /= 3
     raise ValueError(
         "the spectrum rises so steeply towards k = 0 that the variance on an open grid is "
@@ -129,7 +129,9 @@ def _tails(axes: Sequence[Axis], profile: Profile) -> tuple[list[Array], float]:
     for index, axis in enumerate(axes):
         half = axis.period // 2 + 1
         marginal = variances.sum(tuple(i for i in range(len(axes)) if i != index)) / copies[index]
-        kernel = np.fft.irfft(marginal[:half], axis.period, norm="forward")[:half]
+        # The cut at the Nyquist wavenumber rings, but that is the grid's doing and counts little.
+        resolved = 1 - 0.97 * np.sin(np.pi * np.arange(half) / axis.period) ** 2
+        kernel = np.fft.irfft(marginal[:half] * resolved, axis.period, norm="forward")[:half]
         tails.append(np.maximum.accumulate(np.abs(kernel)[::-1])[::-1] / total)
     return tails, total
 
