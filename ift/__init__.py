@@ -5,12 +5,21 @@ from typing import Any
 
 # Names load on first use, so that `import ift` does not wait for astropy or matplotlib.
 _HOMES = {
+    "ift.io": ["Dataset", "load", "read", "save"],
+    "ift.plotting": ["plot"],
     "ift.runtime": ["ConvergenceWarning", "set_threads"],
     "ift.spaces": [
         "DataSpace", "GLSpace", "HarmonicSpace", "HPSpace", "ProductSpace", "RGSpace", "Space",
         "Spectrum",
     ],
     "ift.field": ["Field"],
+    "ift.solvers": ["SolveError"],
+    "ift.operators": [
+        "BandProjection", "Convolution", "Covariance", "Diagonal", "FunctionOperator",
+        "HarmonicTransform", "Identity", "Interpolation", "LinearOperator", "Mask",
+        "MatrixOperator", "Noise", "OnFactor", "Operator", "from_scipy",
+    ],
+    "ift.inference": ["CriticalFilter", "Posterior", "WienerFilter"],
     "ift.sampling": ["Mode", "NestedResult", "nested_sample"],
 }  # fmt: skip
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
