@@ -1,0 +1,7 @@
+"""Pictures of fields, posteriors, spectra, datasets and nested-sampling runs."""
+
+from ift.plotting.figures import compose, plot, posterior_panels
+from ift.plotting.maps import map_panels
+from ift.plotting.panel import Measured, Panel
+
+__all__ = ["Measured", "Panel", "compose", "map_panels", "plot", "posterior_panels"]

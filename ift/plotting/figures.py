@@ -1,0 +1,148 @@
+"""`ift.plot`: choosing the panels for a thing, and laying them out."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ift.field import Field
+from ift.inference import Posterior
+from ift.plotting.lines import coefficient_panel, line_panel, spectrum_panel
+from ift.plotting.maps import colour_range, map_panels, point_panels
+from ift.plotting.panel import Measured, Panel, literal
+from ift.sampling import NestedResult
+from ift.spaces import HarmonicSpace, Space, Spectrum
+from ift.storage import atomic
+
+_PANEL_INCHES = (6.0, 4.2)
+_MOST_MEMBERS = 4
+
+
+def plot(
+    thing: Any,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    data: Measured | None = None,
+    truth: Field | None = None,
+    title: str | None = None,
+    **options: Any,
+) -> Figure:
+    """Draw a Field, Posterior, Spectrum, Dataset or NestedResult, and return the figure.
+
+    With `path` the figure is saved; without, it is pyplot's, for a notebook or `plt.show()`.
+    `data`, from `ift.read`, adds the measurements, names, units and sky coordinates. `truth` is
+    drawn beside a posterior. `options`, such as `kind=`, are for a NestedResult.
+    """
+    if isinstance(thing, NestedResult):
+        from ift.plotting.nested import plot_nested
+
+        return _completed(plot_nested(thing, **options), path, title)
+    if options:
+        raise TypeError(f"plot got options that only a NestedResult takes: {', '.join(options)}")
+    if isinstance(thing, Posterior):
+        return compose(posterior_panels(thing, data, truth), path, title=title)
+    return compose(_panels(thing, data), path, title=title)
+
+
+def compose(
+    panels: Sequence[Panel], path: str | os.PathLike[str] | None = None, *, title: str | None = None
+) -> Figure:
+    """A figure of these panels, row by row; saved if there is a `path`, and pyplot's if not."""
+    columns = {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
+    rows = -(-len(panels) // columns)
+    size = (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows)
+    if path is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=size, layout="constrained")
+    else:
+        figure = Figure(figsize=size, layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    for index, panel in enumerate(panels):
+        panel(figure, grid[index])
+    return _completed(figure, path, title)
+
+
+def posterior_panels(
+    posterior: Posterior, data: Measured | None = None, truth: Field | None = None
+) -> list[Panel]:
+    """The truth and the data if given, the mean, its standard deviation and the spectrum."""
+    mean, space = posterior.mean, posterior.mean.space
+    if space.ndim == 1:
+        panels = [line_panel(mean, "Posterior", data, posterior.std, truth)]
+    else:
+        norm = colour_range(mean.values)
+        panels = [] if truth is None else map_panels(truth, "Truth", data, norm=norm)
+        panels += [] if data is None else _data_panels(data, norm)
+        panels += map_panels(mean, "Posterior mean", data, norm=norm)
+        panels += map_panels(posterior.std, "Standard deviation", data, colours="magma")
+    return panels + _spectrum_panels(posterior.spectrum, space, data)
+
+
+def _panels(thing: Any, data: Measured | None) -> list[Panel]:
+    if isinstance(thing, Field):
+        return _field_panels(thing, "", data)
+    if isinstance(thing, Measured):
+        return _data_panels(thing)
+    spectra = thing if isinstance(thing, tuple) else (thing,)
+    if spectra and all(isinstance(spectrum, Spectrum) for spectrum in spectra):
+        return _spectrum_panels(spectra, None if data is None else data.space, data)
+    raise TypeError(
+        "plot takes a Field, Posterior, Spectrum, Dataset or NestedResult, "
+        f"not {type(thing).__name__}"
+    )
+
+
+def _field_panels(field: Field, title: str, data: Measured | None) -> list[Panel]:
+    space = field.space
+    harmonic = isinstance(space, HarmonicSpace)
+    if np.iscomplexobj(field.values) and not harmonic:
+        parts = {"Real part": field.real, "Imaginary part": field.imag}
+    elif space.ndim == 1 and not harmonic:
+        return [line_panel(field, title, data)]
+    elif field.batch_shape:
+        members = field.values.reshape(-1, *space.shape)[:_MOST_MEMBERS]
+        parts = {f"Member {i}": Field(space, member) for i, member in enumerate(members)}
+    elif isinstance(space, HarmonicSpace):
+        return [coefficient_panel(space.wavenumbers, field.values, title)]
+    else:
+        return map_panels(field, title or "Field", data)
+    return [
+        panel
+        for name, part in parts.items()
+        for panel in _field_panels(part, f"{title} {name}".strip(), data)
+    ]
+
+
+def _data_panels(data: Measured, norm: Any = None) -> list[Panel]:
+    if data.space.ndim == 1:
+        return [line_panel(None, "Data", data)]
+    if data.pixels is None:
+        return point_panels(data, "Data", norm)
+    return map_panels(Field(data.pixels, data.values), "Data", data, norm=norm)
+
+
+def _spectrum_panels(spectra: Any, space: Space | None, data: Measured | None) -> list[Panel]:
+    if spectra is None:
+        return []
+    spectra = spectra if isinstance(spectra, tuple) else (spectra,)
+    factors = space.factors if space is not None else [None] * len(spectra)
+    suffix = " of factor {}" if len(spectra) > 1 else ""
+    return [
+        spectrum_panel(spectrum, "Power spectrum" + suffix.format(index), factor, data)
+        for index, (spectrum, factor) in enumerate(zip(spectra, factors, strict=True))
+    ]
+
+
+def _completed(figure: Figure, path: str | os.PathLike[str] | None, title: str | None) -> Figure:
+    if title:
+        figure.suptitle(literal(title))
+    if path is not None:
+        with atomic(path) as draft, draft.open("wb") as file, warnings.catch_warnings():
+            # A name in a script that the font lacks shows as boxes, which says it already.
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            figure.savefig(file, format=os.path.splitext(path)[1][1:] or "png", dpi=110)
+    return figure
