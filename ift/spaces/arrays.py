@@ -58,6 +58,11 @@ def along(function: ArrayMap, array: Array, ndim: int, after: int) -> Array:
     return np.moveaxis(result, parked, last_axes(after))
 
 
+def flattened(function: ArrayMap, shape: tuple[int, ...]) -> ArrayMap:
+    """A map of arrays of some `shape`, as a map of the flat rows of a batch."""
+    return lambda rows: function(rows.reshape(len(rows), *shape)).reshape(len(rows), -1)
+
+
 def on_both_parts(function: ArrayMap, array: Array) -> Array:
     """Extend a real linear map to complex input."""
     if np.iscomplexobj(array):

@@ -25,9 +25,12 @@ _LOOKUPS_PER_WAVE = 2
 class GridModes(Modes):
     """The waves of a box at least as large as the grid, cropped to the grid."""
 
+    has_kernel_table = True
+
     def __init__(self, axes: Sequence[Axis]) -> None:
         self._axes = axes
         self.cells = tuple(axis.cells for axis in axes)
+        self.cells_per_volume = 1 / math.prod(axis.distance for axis in axes)
         self.wavenumbers = (length_of(axis.k for axis in axes),)
         self._measure = outer(axis.measure if axis.finest else axis.measure[:1] for axis in axes)
         self.mean_square = self._measure
@@ -119,6 +122,7 @@ class MirroredModes(Modes):
 
     def __init__(self, axes: Sequence[Axis], is_open: Sequence[bool]) -> None:
         self.cells = tuple(axis.cells for axis in axes)
+        self.cells_per_volume = 1 / math.prod(axis.distance for axis in axes)
         self.wavenumbers = (
             length_of(
                 np.arange(axis.cells) / (2 * axis.cells * axis.distance) if opened else axis.k
@@ -128,9 +132,10 @@ class MirroredModes(Modes):
         positions = last_axes(len(axes))
         self._open = [position for position in positions if is_open[position]]
         self._periodic = [position for position in positions if not is_open[position]]
-        cell_volume = math.prod(axis.distance for axis in axes)
-        self._scale = (cell_volume * math.prod(self.cells[i] for i in self._periodic)) ** -0.5
-        self.mean_square = np.asarray(1 / (cell_volume * math.prod(self.cells)))
+        self._scale = np.sqrt(
+            self.cells_per_volume / math.prod(self.cells[i] for i in self._periodic)
+        )
+        self.mean_square = np.asarray(self.cells_per_volume / math.prod(self.cells))
 
     def synthesize(self, amplitudes: Array) -> Array:
         return self._scale * self._transform(amplitudes, forward=False)

@@ -40,6 +40,10 @@ class Modes(ABC):
     """The variance that unit power in a wave adds to a cell, if all cells are alike."""
     is_exact = False
     """Whether the waves are a complete orthonormal set that diagonalises stationary operators."""
+    has_kernel_table = False
+    """Whether `gram` can look the covariance up."""
+    cells_per_volume: float
+    """The number of cells over the volume of the space."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -60,6 +64,11 @@ class Modes(ABC):
     def evaluate(self, profiles: Sequence[Profile]) -> Array:
         """The product of one function of |k| for each factor, on every wave."""
         return outer(evaluate(f, k) for f, k in zip(profiles, self.wavenumbers, strict=True))
+
+    def spread(self, values: Array, factor: int) -> Array:
+        """Values on the waves of one factor, broadcast to all waves."""
+        later = sum(k.ndim for k in self.wavenumbers[factor + 1 :])
+        return np.broadcast_to(values.reshape(values.shape + (1,) * later), self.shape)
 
     def filter(self, power: Array) -> ArrayMap:
         """The map x -> Y diag(power) Yᵀ x."""
@@ -90,7 +99,7 @@ class HarmonicModes(Modes):
     def __init__(self, space: Any, mean_square: float | None = None) -> None:
         self._space = space
         self._root_weights = np.sqrt(space.harmonic.cell_volume)
-        self.cells = space.shape
+        self.cells, self.cells_per_volume = space.shape, space.size / space.volume
         self.wavenumbers = (space.harmonic.wavenumbers,)
         self.mean_square = None if mean_square is None else np.asarray(mean_square)
 
@@ -108,6 +117,7 @@ class ProductModes(Modes):
         self._factors = factors
         self.cells = sum((factor.cells for factor in factors), ())
         self.wavenumbers = sum((factor.wavenumbers for factor in factors), ())
+        self.cells_per_volume = math.prod(factor.cells_per_volume for factor in factors)
         self.is_exact = all(factor.is_exact for factor in factors)
         squares = [
             np.broadcast_to(factor.mean_square, factor.shape)

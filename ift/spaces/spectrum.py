@@ -26,11 +26,6 @@ def evaluate(profile: Profile, at: Array, what: str = "function", symbol: str = 
 
 def checked_spectrum(spectrum: Profile) -> Profile:
     """The same spectrum, with rounding errors forgiven and impossible values refused."""
-    if not callable(spectrum):
-        raise TypeError(
-            f"a spectrum is a function of |k| or ℓ, not {type(spectrum).__name__}; "
-            "for a table, use ift.Spectrum(k, power)"
-        )
 
     def power_at(k: Array) -> Array:
         power = evaluate(spectrum, k, "spectrum")
@@ -93,3 +88,23 @@ def band_edges(wavenumbers: Array) -> Array:
     positive = wavenumbers[wavenumbers > 0]
     step = positive.min() if positive.size else 1.0
     return (np.arange(np.floor(wavenumbers.max() / step + 0.5) + 2) - 0.5) * step
+
+
+def one_per_factor(profiles: Any, count: int) -> tuple[Profile, ...]:
+    """A function of |k|, or a list of them, as a tuple that fits a space of `count` factors."""
+    profiles = tuple(profiles) if isinstance(profiles, list | tuple) else (profiles,)
+    if not all(map(callable, profiles)):
+        raise TypeError("expected a function of |k| or ℓ; for a table, use ift.Spectrum(k, power)")
+    if len(profiles) != count:
+        raise ValueError(
+            f"the space has {count} factors, so it needs as many functions, not {len(profiles)}"
+        )
+    return profiles
+
+
+def table_wavenumbers(wavenumbers: Array, rows: int = 200) -> Array:
+    """Wavenumbers at which to tabulate a spectrum: 0, then evenly in ln k over the given range."""
+    highest = wavenumbers.max()
+    if highest == 0:
+        return np.zeros(1)
+    return np.union1d([0], np.geomspace(wavenumbers[wavenumbers > 0].min(), highest, rows))

@@ -1,0 +1,45 @@
+"""A linear measurement with Gaussian noise, in units of that noise."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ift.field import Field
+from ift.operators import Diagonal, LinearOperator, Noise
+from ift.operators.structure import prior_from, response_from
+from ift.runtime import Array
+from ift.spaces import require_same
+
+
+class Measurement:
+    """d = R s + n with n of covariance N, as real rows for the solvers."""
+
+    def __init__(self, R: LinearOperator, N: LinearOperator) -> None:
+        for name, op in (("R", R), ("N", N)):
+            if not isinstance(op, LinearOperator):
+                raise TypeError(f"{name} must be a linear operator, not {type(op).__name__}")
+        require_same(N.domain, R.target, "the noise must lie on the response's target")
+        if not R.target.size:
+            raise ValueError("there are no data: the response sees no cell")
+        is_white = isinstance(N, Diagonal)
+        sigma = Noise(R.target, np.sqrt(N.diagonal(rng=0).values))
+        self.R, self.whiten = R, sigma.inverse.sqrt.adjoint
+        self.response = response_from(self.whiten @ R)
+        self.noise = None if is_white else prior_from(self.whiten @ N @ self.whiten.adjoint)
+        parts = 2 if R.target.is_complex else 1
+        self.log_scale = parts * float(np.log(sigma.sigma.values).sum())
+        """ln Π σ, by which the evidence of whitened data exceeds that of the data."""
+
+    def whitened(self, d: Field, signal: Field | None = None) -> Array:
+        """(d − R `signal`) / σ, with one row for each member of a batch."""
+        if np.iscomplexobj(d.finite_values("data")) and not d.space.is_complex:
+            raise TypeError(f"the data are complex, but the response's target is real: {d.space}")
+        residual = d if signal is None else d - self.R(signal)
+        return self.whiten(residual).values.reshape(-1, self.response.size)
+
+    def prior_mean(self, mean: Field | ArrayLike) -> Field:
+        """A user's `mean=` as one field on the signal's space."""
+        field = Field(self.R.domain, mean) * 1.0
+        if field.batch_shape:
+            raise ValueError("the prior mean must be a number or one field, not a batch")
+        field.finite_values("values of the prior mean")
+        return field

@@ -1,0 +1,78 @@
+"""What an estimator knows about a field once it has seen the data."""
+
+import operator
+from abc import ABC, abstractmethod
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ift.field import Field
+from ift.operators import Operator
+from ift.runtime import Array, Seed
+from ift.spaces import Spectrum
+
+Spectra = Spectrum | tuple[Spectrum, ...] | None
+
+
+class Posterior(ABC):
+    """A distribution of fields. Costly parts are computed on first use."""
+
+    mean: Field
+    std: Field
+    spectrum: Spectra = None
+    """The prior's power spectrum, given or inferred; on a product, one for each factor."""
+    noise: float | None = None
+    """The standard deviation of the noise, if it was inferred."""
+    log_evidence: Any
+    log_evidence_error: Any = 0.0
+    """The standard error of `log_evidence`, where that comes from random probes."""
+    converged: bool = True
+
+    def samples(self, n: int, rng: Seed = None) -> Field:
+        """A batch of `n` fields drawn from the posterior."""
+        if operator.index(n) < 1:
+            raise ValueError(f"the number of samples must be at least 1, not {n}")
+        return self._draw(n, rng)
+
+    @abstractmethod
+    def _draw(self, n: int, rng: Seed) -> Field: ...
+
+    def __repr__(self) -> str:
+        return f"Posterior({self.mean.space}{'' if self.converged else ', not converged'})"
+
+
+class StoredPosterior(Posterior):
+    """A posterior as it was saved: its maps and numbers, and any `draws` that were kept."""
+
+    def __init__(
+        self,
+        *,
+        mean: Field,
+        std: Field,
+        spectrum: Spectra = None,
+        noise: float | None = None,
+        log_evidence: Any = None,
+        log_evidence_error: Any = 0.0,
+        converged: bool = True,
+        draws: Field | None = None,
+    ) -> None:
+        self.mean, self.std, self.spectrum, self.noise = mean, std, spectrum, noise
+        self.log_evidence, self.log_evidence_error = log_evidence, log_evidence_error
+        self.converged, self.draws = converged, draws
+
+    def _draw(self, n: int, rng: Seed) -> Field:
+        kept = 0 if self.draws is None else len(self.draws)
+        if self.draws is None or n > kept:
+            raise ValueError(f"this posterior was saved with {kept} samples, so it cannot give {n}")
+        return self.draws[:n]
+
+
+class Estimator(Operator):
+    """An operator from data to the posterior mean."""
+
+    @abstractmethod
+    def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Posterior:
+        """Everything that the data say about the signal."""
+
+    def apply(self, x: Array) -> Array:
+        return self.posterior(x).mean.values

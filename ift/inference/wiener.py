@@ -1,0 +1,133 @@
+"""The Wiener filter: the exact posterior of a Gaussian field with a known covariance."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ift.field import Field
+from ift.inference.measurement import Measurement
+from ift.inference.posterior import Estimator, Posterior, Spectra
+from ift.operators import Covariance, FunctionOperator, LinearOperator
+from ift.operators.structure import prior_from
+from ift.runtime import Array, Seed
+from ift.solvers.gaussian import GaussianSolver
+from ift.solvers.model import Model
+from ift.spaces import Spectrum, require_same
+from ift.spaces.spectrum import table_wavenumbers
+
+
+class WienerFilter(Estimator):
+    """Infers s from d = R s + n, where s has covariance S and mean `mean`, and n has covariance N.
+
+    `tolerance` is the relative error allowed in the posterior mean, less the prior mean (1e-3).
+    `method` forces a solver: "harmonic", "dense", "data" or "latent".
+    """
+
+    def __init__(
+        self,
+        R: LinearOperator,
+        N: LinearOperator,
+        S: LinearOperator,
+        *,
+        mean: Field | ArrayLike = 0.0,
+        tolerance: float | None = None,
+        method: str = "auto",
+    ) -> None:
+        self.measurement = Measurement(R, N)
+        super().__init__(R.target, R.domain)
+        if not isinstance(S, LinearOperator):
+            raise TypeError("S must be an operator, such as ift.Covariance(space, spectrum)")
+        require_same(S.domain, R.domain, "the prior must lie on the response's domain")
+        self.S, self.prior_mean = S, self.measurement.prior_mean(mean)
+        model = Model(prior_from(S), self.measurement.response, self.measurement.noise)
+        self.solver = GaussianSolver(model, tolerance, method)
+
+    def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Posterior:
+        data = self.accept(d)
+        posterior = GaussianPosterior(
+            self.solver,
+            self.measurement.whitened(data, self.prior_mean),
+            Field(
+                self.target, np.broadcast_to(self.prior_mean, data.batch_shape + self.target.shape)
+            ),
+            self.measurement.log_scale,
+            rng,
+        )
+        posterior.spectrum = self._spectrum
+        return posterior
+
+    def jacobian(self, x: Field) -> LinearOperator:
+        """The filter itself, S R† (R S R† + N)⁻¹."""
+        model, whiten = self.solver.model, self.measurement.whiten
+
+        def forward(data: Array) -> Array:
+            rows = self.solver.solve(data.reshape(1, -1)).answer
+            return rows.reshape(self.target.shape)
+
+        def transpose(signal: Array) -> Array:
+            seen = model.response.apply(model.prior.apply(signal.reshape(1, -1)))
+            return self.solver.solve(seen).x.reshape(whiten.target.shape)
+
+        return FunctionOperator(whiten.target, self.target, forward, transpose) @ whiten
+
+    @cached_property
+    def _spectrum(self) -> Spectra:
+        if not isinstance(self.S, Covariance):
+            return None
+        tables = [
+            Spectrum(k, function(k), function=function)
+            for function, k in zip(
+                self.S.spectra, map(table_wavenumbers, self.S.waves.modes.wavenumbers), strict=True
+            )
+        ]
+        return tables[0] if len(tables) == 1 else tuple(tables)
+
+
+class GaussianPosterior(Posterior):
+    """The posterior of a solver's model, for whitened `data` from which `offset` was taken."""
+
+    def __init__(
+        self, solver: GaussianSolver, data: Array, offset: Field, log_scale: float, rng: Seed
+    ) -> None:
+        self._solver, self._data, self._offset, self._log_scale = solver, data, offset, log_scale
+        # Each part has its own stream, so that no answer depends on the order of asking.
+        seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2))
+        self._std_rng, self._evidence_rng, self._sample_rng = map(
+            np.random.default_rng, seeds.spawn(3)
+        )
+
+    @cached_property
+    def mean(self) -> Field:  # type: ignore[override]
+        return self._offset + self._solver.solve(self._data).answer.reshape(
+            self._offset.values.shape
+        )
+
+    @cached_property
+    def std(self) -> Field:  # type: ignore[override]
+        space = self._offset.space
+        return Field(space, np.sqrt(self._variance()).reshape(space.shape))
+
+    @property
+    def log_evidence(self) -> Any:
+        return (self._evidence[0] - self._log_scale).reshape(self._offset.batch_shape)[()]
+
+    @property
+    def log_evidence_error(self) -> Any:
+        return self._evidence[1]
+
+    @cached_property
+    def _evidence(self) -> tuple[Array, float]:
+        return self._solver.log_evidence(self._data, self._evidence_rng)
+
+    def _variance(self) -> Array:
+        return self._solver.variance(self._std_rng)
+
+    def _deviations(self, count: int, rng: np.random.Generator) -> Array:
+        return self._solver.deviations(count, rng)
+
+    def _draw(self, n: int, rng: Seed) -> Field:
+        generator = self._sample_rng if rng is None else np.random.default_rng(rng)
+        deviations = self._deviations(n * len(self._data), generator)
+        return self.mean + deviations.reshape(n, *self.mean.values.shape)

@@ -1,0 +1,150 @@
+"""Maps from fields to fields, linear or not."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from numbers import Number
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import ArrayLike
+
+from ift.field import Field
+from ift.runtime import Array
+from ift.spaces import Space, require_same
+
+if TYPE_CHECKING:
+    from ift.operators.linear import LinearOperator
+
+
+class Operator(ABC):
+    """A map from fields on `domain` to fields on `target`.
+
+    A subclass writes `apply` on arrays, with any batch axes in front, and `jacobian` if it has one.
+    """
+
+    domain: Space
+    target: Space
+    # NumPy scalars and fields leave `c * op` to us.
+    __array_ufunc__ = None
+
+    def __init__(self, domain: Space, target: Space | None = None) -> None:
+        self.domain, self.target = domain, domain if target is None else target
+        for space in (self.domain, self.target):
+            if not isinstance(space, Space):
+                raise TypeError(f"{type(self).__name__} needs a space, not {type(space).__name__}")
+
+    @abstractmethod
+    def apply(self, x: Array) -> Array:
+        """The map on an array of shape `batch + domain.shape`, which it must leave unchanged."""
+
+    def jacobian(self, x: Field) -> LinearOperator:
+        """The derivative at `x`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define its jacobian")
+
+    def linearize(self, x: Field | ArrayLike) -> tuple[Field, LinearOperator]:
+        """The value at `x`, and the Jacobian there."""
+        x = self.accept(x)
+        return self(x), self.jacobian(x)
+
+    def accept(self, x: Field | ArrayLike) -> Field:
+        """`x` as a field on the domain, or an error that says how it differs."""
+        if isinstance(x, Operator):
+            raise TypeError("an operator is applied to a field; to chain two operators, use a @ b")
+        if isinstance(x, Field):
+            require_same(x.space, self.domain, f"the input of {type(self).__name__}")
+        field = Field(self.domain, x)
+        return field * 1.0 if field.values.dtype == bool else field
+
+    def __call__(self, x: Field | ArrayLike) -> Field:
+        return Field(self.target, self.apply(self.accept(x).values))
+
+    def __matmul__(self, other: Any) -> Any:
+        if not isinstance(other, Operator):
+            return self(other)
+        require_same(other.target, self.domain, f"the operator to the right of {self!r}")
+        return self._after(other)
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(other, Operator):
+            raise TypeError(
+                f"cannot add {type(other).__name__} to an operator; for a multiple of 1, use "
+                "c * ift.Identity(space), and for a field, ift.Diagonal(field)"
+            )
+        require_same(other.domain, self.domain, "the domain of a term in a sum")
+        require_same(other.target, self.target, "the target of a term in a sum")
+        return self._plus(other)
+
+    def __radd__(self, other: Any) -> Any:
+        # The built-in sum() starts from 0.
+        return self if isinstance(other, int) and other == 0 else self + other
+
+    def __mul__(self, factor: Any) -> Any:
+        if not isinstance(factor, Number):
+            raise TypeError(
+                f"cannot multiply an operator by {type(factor).__name__}; to chain, use a @ b, and "
+                "for a field, ift.Diagonal(field) @ op"
+            )
+        return self._times(factor)
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self * (1 / divisor)
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __sub__(self, other: Any) -> Any:
+        return self + -other
+
+    def __repr__(self) -> str:
+        spaces = self.domain if self.domain == self.target else f"{self.domain} -> {self.target}"
+        return f"{type(self).__name__}({spaces})"
+
+    def _after(self, inner: Operator) -> Operator:
+        return Composition(self, inner)
+
+    def _plus(self, other: Operator) -> Operator:
+        return Addition(self, other)
+
+    def _times(self, factor: Any) -> Operator:
+        from ift.operators.diagonal import Identity
+
+        return (Identity(self.target) * factor) @ self
+
+
+class Composition(Operator):
+    """One operator after another."""
+
+    def __init__(self, outer: Operator, inner: Operator) -> None:
+        super().__init__(inner.domain, outer.target)
+        self.outer, self.inner = outer, inner
+
+    def apply(self, x: Array) -> Array:
+        return self.outer.apply(self.inner.apply(x))
+
+    def jacobian(self, x: Field) -> LinearOperator:
+        return self.linearize(x)[1]
+
+    def linearize(self, x: Field | ArrayLike) -> tuple[Field, LinearOperator]:
+        between, inner_jacobian = self.inner.linearize(x)
+        value, outer_jacobian = self.outer.linearize(between)
+        return value, outer_jacobian @ inner_jacobian
+
+
+class Addition(Operator):
+    """The sum of two operators' values."""
+
+    def __init__(self, left: Operator, right: Operator) -> None:
+        super().__init__(left.domain, left.target)
+        self.left, self.right = left, right
+
+    def apply(self, x: Array) -> Array:
+        return self.left.apply(x) + self.right.apply(x)
+
+    def jacobian(self, x: Field) -> LinearOperator:
+        return self.linearize(x)[1]
+
+    def linearize(self, x: Field | ArrayLike) -> tuple[Field, LinearOperator]:
+        (a, a_jacobian), (b, b_jacobian) = self.left.linearize(x), self.right.linearize(x)
+        return a + b, a_jacobian + b_jacobian

@@ -1,0 +1,106 @@
+"""Linear operators from a pair of functions, a matrix, or a SciPy operator."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ift.operators.linear import LinearOperator
+from ift.runtime import Array
+from ift.spaces import DataSpace, Space
+from ift.spaces.arrays import ArrayMap, batch_of
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class FunctionOperator(LinearOperator):
+    """A linear map and its plain conjugate transpose, as functions of one array each.
+
+    Say `batched=True` if they also take arrays with batch axes in front.
+    """
+
+    def __init__(
+        self,
+        domain: Space,
+        target: Space,
+        forward: ArrayMap,
+        transpose: ArrayMap,
+        *,
+        batched: bool = False,
+    ) -> None:
+        super().__init__(domain, target)
+        self._forward, self._transpose, self._batched = forward, transpose, batched
+
+    def apply(self, x: Array) -> Array:
+        return self._call(self._forward, x, self.domain, self.target)
+
+    def apply_transpose(self, y: Array) -> Array:
+        return self._call(self._transpose, y, self.target, self.domain)
+
+    def _call(self, function: ArrayMap, x: Array, start: Space, end: Space) -> Array:
+        batch = batch_of(x, start.shape)
+        if batch and not self._batched:
+            members = [self._call(function, member, start, end) for member in x]
+            return np.reshape(members, batch + end.shape)
+        result = np.asarray(function(x))
+        if result.shape != batch + end.shape:
+            raise ValueError(
+                f"the function returned shape {result.shape}, which does not fit {end}"
+            )
+        return result
+
+
+class MatrixOperator(LinearOperator):
+    """A dense or sparse matrix that acts on flattened values. The spaces default to point sets."""
+
+    def __init__(
+        self, matrix: Any, domain: Space | None = None, target: Space | None = None
+    ) -> None:
+        from scipy.sparse import csr_array, issparse
+        from scipy.sparse.linalg import LinearOperator as SciPyOperator
+
+        if issparse(matrix):
+            matrix = csr_array(matrix) * 1.0
+        elif not isinstance(matrix, SciPyOperator):
+            matrix = np.asarray(matrix) * 1.0
+        if len(matrix.shape) != 2:
+            raise ValueError(f"a matrix has two axes, but this has shape {matrix.shape}")
+        rows, columns = matrix.shape
+        super().__init__(
+            domain or DataSpace(columns), target or DataSpace(rows, matrix.dtype.kind == "c")
+        )
+        if matrix.shape != (self.target.size, self.domain.size):
+            raise ValueError(
+                f"a matrix of shape {matrix.shape} does not map the {self.domain.size} cells of "
+                f"{self.domain} to the {self.target.size} of {self.target}"
+            )
+        self._matrix = matrix
+
+    def apply(self, x: Array) -> Array:
+        return _product(self._matrix, x, self.domain, self.target)
+
+    def apply_transpose(self, y: Array) -> Array:
+        return _product(self._matrix.T, y.conj(), self.target, self.domain).conj()
+
+    @cached_property
+    def sparse(self) -> csr_array | None:
+        from scipy.sparse import issparse
+
+        return self._matrix if issparse(self._matrix) else None
+
+
+def from_scipy(
+    operator: Any, domain: Space | None = None, target: Space | None = None
+) -> LinearOperator:
+    """A SciPy LinearOperator, or anything that SciPy takes for one, on flattened values."""
+    from scipy.sparse.linalg import aslinearoperator
+
+    return MatrixOperator(aslinearoperator(operator), domain, target)
+
+
+def _product(matrix: Any, x: Array, start: Space, end: Space) -> Array:
+    batch = batch_of(x, start.shape)
+    return (matrix @ x.reshape(int(np.prod(batch)), start.size).T).T.reshape(batch + end.shape)

@@ -1,0 +1,110 @@
+"""The inverse of any linear operator, by conjugate gradients."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ift.field import Field
+from ift.operators.linear import LinearOperator
+from ift.runtime import Array
+from ift.solvers.cg import SolveError, checked_tolerance, conjugate_gradient, row_norm
+from ift.spaces import Space
+from ift.spaces.arrays import ArrayMap, batch_of
+
+# With no error bars to compare with, an inverse by itself has to be nearly exact.
+_TOLERANCE = 1e-7
+
+
+class Inverse(LinearOperator):
+    """Solves A x = y for the x of least norm, and raises if there is none.
+
+    `rough` is a self-adjoint approximation to the inverse of a positive A.
+    """
+
+    def __init__(
+        self, operator: LinearOperator, tolerance: float | None, rough: ArrayMap | None = None
+    ) -> None:
+        super().__init__(operator.target, operator.domain)
+        self.inverse = operator
+        self._tolerance, self._rough = checked_tolerance(tolerance, _TOLERANCE), rough
+
+    def apply(self, x: Array) -> Array:
+        return self._solve(self.inverse, x)
+
+    def apply_transpose(self, y: Array) -> Array:
+        solution = self._solve(self.inverse.adjoint, y / self.target.cell_volume)
+        return solution * self.domain.cell_volume
+
+    def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
+        return self.inverse
+
+    @cached_property
+    def sqrt(self) -> LinearOperator:
+        return self @ self.inverse.sqrt
+
+    def __repr__(self) -> str:
+        return f"({self.inverse!r}).inverse"
+
+    def _solve(self, op: LinearOperator, y: Array) -> Array:
+        Field(op.target, y).finite_values("values to solve for")
+        pulled = op.adjoint.apply(y)
+        data = _Coordinates(op.target, np.iscomplexobj(y) or np.iscomplexobj(pulled))
+        unknown = _Coordinates(op.domain, np.iscomplexobj(pulled))
+        forward = data.wrap(op.apply, unknown)
+        back = unknown.wrap(op.adjoint.apply, data)
+        rhs = data.pack(y)
+
+        def direct(p: Array) -> tuple[Array, Array]:
+            return forward(p), p
+
+        def normal(p: Array) -> tuple[Array, Array]:
+            return back(forward(p)), p
+
+        if self._is_positive:
+            rough = self._rough and data.wrap(self._rough, data)
+            x = conjugate_gradient(direct, rhs, self._tolerance, precondition=rough).answer
+        else:
+            x = conjugate_gradient(normal, unknown.pack(pulled), self._tolerance).answer
+        miss = row_norm(forward(x) - rhs)
+        if (miss > 100 * self._tolerance * row_norm(rhs)).any():
+            raise SolveError(
+                f"the field is outside the range of {op!r}, so the inverse does not exist there. "
+                "For a singular prior, write (S.inverse + M).inverse as one expression, or use S.sqrt"
+            )
+        return unknown.unpack(x).reshape(batch_of(y, op.target.shape) + op.domain.shape)
+
+    @cached_property
+    def _is_positive(self) -> bool:
+        """Whether A is self-adjoint and positive along the first steps of a power iteration."""
+        op = self.inverse
+        if self._rough is not None or op.domain != op.target:
+            return self._rough is not None
+        x = Field(op.domain, np.random.default_rng(0).standard_normal(op.domain.shape))
+        y = op(x)
+        if (y - op.adjoint(x)).norm() > 1e-6 * y.norm():
+            return False
+        krylov = [x / x.norm()]
+        for _ in range(4):
+            following = op(krylov[-1])
+            krylov.append(following / (following.norm() or 1))
+        images = [op(v) for v in krylov]
+        ritz = np.linalg.eigvalsh([[np.real(a.vdot(b)) for a in krylov] for b in images])
+        return bool(ritz[0] >= -1e-8 * ritz[-1])
+
+
+class _Coordinates:
+    """Real flat rows whose plain scalar product is the real part of the space's."""
+
+    def __init__(self, space: Space, is_complex: bool) -> None:
+        self._space, self._dtype = space, complex if is_complex or space.is_complex else float
+        self._scale = np.sqrt(space.cell_volume)
+
+    def pack(self, values: Array) -> Array:
+        rows = (values * self._scale).reshape(-1, self._space.size)
+        return np.ascontiguousarray(rows, self._dtype).view(float)
+
+    def unpack(self, rows: Array) -> Array:
+        return rows.view(self._dtype).reshape(-1, *self._space.shape) / self._scale
+
+    def wrap(self, function: ArrayMap, source: "_Coordinates") -> ArrayMap:
+        return lambda rows: self.pack(function(source.unpack(rows)))

@@ -1,0 +1,102 @@
+"""Reads the structure of operator expressions, and hands it to the solvers as plain arrays."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ift.operators.algebra import Scaled, Sum, joined, links_of
+from ift.operators.convolution import Convolution
+from ift.operators.covariance import Covariance
+from ift.operators.factor import OnFactor
+from ift.operators.linear import LinearOperator
+from ift.runtime import Array
+from ift.solvers.model import Prior, Response, Stencils, Waves
+from ift.spaces import Space
+from ift.spaces.arrays import ArrayMap, flattened
+
+
+def prior_from(S: LinearOperator) -> Prior:
+    """The covariance matrix of any operator that has a `sqrt`."""
+    if isinstance(S, Covariance):
+        return Prior.of_waves(S.waves, lambda: S.nearby)
+    if isinstance(S, Scaled) and isinstance(S.inner, Covariance) and S.factor > 0:
+        inner = S.inner
+        return Prior.of_waves(inner.waves * S.factor, lambda: inner.nearby * S.factor)
+    space, root = S.domain, S.sqrt
+    prior = Prior(
+        space.size,
+        root.domain.size,
+        flattened(lambda x: S.apply(x / space.cell_volume), space.shape),
+        flattened(root.apply, root.domain.shape),
+        flattened(root.pull_back, space.shape),
+    )
+    if isinstance(S, Sum):
+        terms = [prior_from(term) for term in S.terms]
+        variances = [term.variance for term in terms if term.variance]
+        nearby = [term.nearby for term in terms if term.nearby]
+        if len(variances) == len(terms):
+            prior = replace(prior, variance=lambda: np.sum([f() for f in variances], axis=0))
+        if len(nearby) == len(terms):
+            prior = replace(
+                prior,
+                nearby=lambda: Waves(space.eigenmodes, np.sum([f().power for f in nearby], 0)),
+            )
+    return prior
+
+
+def response_from(B: LinearOperator) -> Response:
+    """The matrix of an operator from real fields to a real `DataSpace`."""
+    if B.sparse is not None and B.sparse.dtype.kind == "f":
+        return Response.of_rows(B.sparse)
+    return Response(
+        B.target.size,
+        _real(flattened(B.apply, B.domain.shape)),
+        _real(flattened(B.pull_back, B.target.shape)),
+        _stencils(B),
+    )
+
+
+def _real(function: ArrayMap) -> ArrayMap:
+    def checked(rows: Array) -> Array:
+        result = function(rows)
+        if np.iscomplexobj(result):
+            raise TypeError(
+                "the response gives complex values, so its target must be complex: "
+                "ift.DataSpace(shape, is_complex=True)"
+            )
+        return result
+
+    return checked
+
+
+def _stencils(B: LinearOperator) -> Stencils | None:
+    """B as sparse rows after a blur, if it holds nothing but convolutions and sparse matrices."""
+    if isinstance(B, Scaled):
+        stencils = None if np.iscomplexobj(B.factor) else _stencils(B.inner)
+        return stencils and stencils._replace(rows=stencils.rows * B.factor)
+    links = links_of(B)
+    blurs = [link for link in links if _is_blur(link, B.domain)]
+    others = [link for link in links if not _is_blur(link, B.domain)]
+    rows = joined(others).sparse if others else None
+    if rows is None or rows.dtype.kind != "f":
+        return None
+    return Stencils(
+        rows,
+        lambda: np.abs(math.prod(map(_gains, blurs), start=np.ones(()))),
+        is_exact=list(links) == others + blurs and all(isinstance(b, Convolution) for b in blurs),
+    )
+
+
+def _is_blur(link: LinearOperator, space: Space) -> bool:
+    inner = link.operator if isinstance(link, OnFactor) else link
+    return isinstance(inner, Convolution) and link.domain == space
+
+
+def _gains(blur: LinearOperator) -> Array:
+    if isinstance(blur, OnFactor):
+        later = blur.domain.factors[blur.index + 1 :]
+        gains = _gains(blur.operator)
+        return gains.reshape(gains.shape + (1,) * sum(len(f.eigenmodes.shape) for f in later))
+    assert isinstance(blur, Convolution)
+    return blur.blur.gains()

@@ -1,0 +1,81 @@
+"""The exact solution of the linear Gaussian model, by a Cholesky factor of K."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_solve, cholesky, lapack
+
+from ift.runtime import Array, progress_bar
+from ift.solvers.cg import Solution, SolveError
+from ift.solvers.model import Model
+from ift.solvers.routes import Estimate, Route
+from ift.spaces.arrays import chunks, unit_vectors
+
+MAX_DATA = 20_000
+
+
+class DenseRoute(Route):
+    """Costs the cube of the number of data, whatever the size of the space."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        if model.response.size > MAX_DATA:
+            raise ValueError(
+                f"the dense solver takes up to {MAX_DATA} data, not {model.response.size}; "
+                "use method='auto'"
+            )
+        matrix = self._data_covariance()
+        largest = matrix.diagonal().max(initial=0)
+        try:
+            self._factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+            is_sound = np.all(self._factor.diagonal() ** 2 > 1e-14 * largest)
+        except LinAlgError:
+            is_sound = np.False_
+        if not is_sound:
+            raise SolveError(
+                f"the prior's standard deviation is {np.sqrt(largest):.1g} times the noise, and the "
+                "data's covariance is singular to rounding: check the units, or allow for more noise"
+            )
+
+    def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
+        x = cho_solve((self._factor, True), data.T, check_finite=False).T
+        return Solution(x, offset + self.model.prior.apply(self.model.response.transpose(x)), 0)
+
+    def variance(self, rng: np.random.Generator) -> Array:
+        prior, response = self.model.prior, self.model.response
+        explained = np.zeros(prior.size)
+        with progress_bar("error bars", response.size) as bar:
+            for rows in self.whitening_rows():
+                explained += np.sum(prior.apply(response.transpose(rows)) ** 2, axis=0)
+                bar.update(len(rows))
+        return np.maximum(prior.diagonal() - explained, 0)
+
+    def log_det(self, rng: np.random.Generator) -> Estimate:
+        return Estimate(2 * float(np.log(self._factor.diagonal()).sum()), 0.0)
+
+    def whitening_rows(self) -> Iterator[Array]:
+        """Batches of rows z with Σ z zᵀ = K⁻¹."""
+        for rows in chunks(self.model.response.size, 4 * self.model.prior.size):
+            yield self._inverse_factor[rows]
+
+    def inverse(self) -> Array:
+        """K⁻¹."""
+        return self._inverse_factor.T @ self._inverse_factor
+
+    @cached_property
+    def _inverse_factor(self) -> Array:
+        return np.ascontiguousarray(lapack.dtrtri(self._factor, lower=True)[0])
+
+    def _data_covariance(self) -> Array:
+        model, size = self.model, self.model.response.size
+        waves, rows = model.prior.waves, model.response.rows
+        if waves and rows is not None and not model.noise:
+            gram = waves.modes.gram(rows, waves.power)
+            if gram is not None:
+                gram[np.diag_indices(size)] += 1
+                return gram
+        matrix = np.empty((size, size))
+        for chunk in chunks(size, max(size, 4 * model.prior.size)):
+            matrix[chunk] = model.data_covariance(unit_vectors(chunk, size))[0]
+        return matrix

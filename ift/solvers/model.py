@@ -1,0 +1,203 @@
+"""The linear Gaussian model d = B s + n, as the solvers see it.
+
+Signals and data are real rows of a batch, volume weights are gone, and the data are in units of
+their noise. The signal's covariance matrix is C, and the data's is K = B C Bᵀ + 1.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.solvers.probing import probe_diagonal
+from ift.spaces import Space
+from ift.spaces.arrays import ArrayMap, flattened
+from ift.spaces.modes import Modes
+from ift.spaces.spectrum import Profile
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True)
+class Waves:
+    """A stationary covariance, Y diag(power) Yᵀ, on arrays of the space's shape."""
+
+    modes: Modes
+    power: Array
+
+    @cached_property
+    def filter(self) -> ArrayMap:
+        return self.modes.filter(self.power)
+
+    @cached_property
+    def amplitude(self) -> Array:
+        return np.sqrt(self.power)
+
+    def color(self, white: Array) -> Array:
+        return self.modes.synthesize(self.amplitude * white)
+
+    def color_transpose(self, values: Array) -> Array:
+        return self.amplitude * self.modes.project(values)
+
+    def variance(self) -> Array:
+        return self.modes.variance(self.power)
+
+    def on_eigenmodes(self, space: Space, spectra: Sequence[Profile]) -> Waves:
+        """The same `spectra` on the space's eigenmodes."""
+        modes = space.eigenmodes
+        if modes is self.modes:
+            return self
+        # No one wave of the box holds more than all the variance, however high P(0) may be.
+        most = np.mean(self.variance()) * space.volume
+        return Waves(modes, np.minimum(modes.evaluate(spectra), most))
+
+    def __mul__(self, factor: float) -> Waves:
+        return Waves(self.modes, factor * self.power)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A covariance matrix C = A Aᵀ, with A acting on `latent_size` white numbers."""
+
+    size: int
+    latent_size: int
+    apply: ArrayMap
+    color: ArrayMap
+    color_transpose: ArrayMap
+    variance: Callable[[], Array] | None = None
+    waves: Waves | None = None
+    """C itself, if it is stationary."""
+    nearby: Callable[[], Waves] | None = None
+    """A covariance close to C that is diagonal in the space's eigenmodes."""
+
+    @classmethod
+    def of_waves(cls, waves: Waves, nearby: Callable[[], Waves]) -> Prior:
+        cells = waves.modes.cells
+        return cls(
+            math.prod(cells),
+            waves.modes.size,
+            flattened(lambda values: waves.filter(values), cells),
+            flattened(waves.color, waves.modes.shape),
+            flattened(waves.color_transpose, cells),
+            lambda: np.broadcast_to(waves.variance(), cells).ravel(),
+            waves,
+            nearby,
+        )
+
+    @property
+    def has_kernel_table(self) -> bool:
+        return self.waves is not None and self.waves.modes.has_kernel_table
+
+    def diagonal(self) -> Array:
+        """The exact variance of each cell, at the cost of a product for each if need be."""
+        if self.variance:
+            return self.variance()
+        return probe_diagonal(self.apply, self.size, self.size, np.random.default_rng())
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        return self.color(rng.standard_normal((count, self.latent_size)))
+
+
+class Stencils(NamedTuple):
+    """A response that blurs the signal, and then reads a few cells for each datum."""
+
+    rows: csr_array
+    gains: Callable[[], Array] | None = None
+    """The size of the blur's gain on each eigenmode, if there is a blur."""
+    is_exact: bool = True
+    """Whether the blur really comes first, and is not only close to doing so."""
+
+    def blurred(self, power: Array) -> Array:
+        """The power on the eigenmodes that is left after the blur."""
+        return power * self.gains() ** 2 if self.gains else power
+
+    def cell_weights(self) -> Array:
+        """The weight of the data, shared out among the cells that they read."""
+        sizes = abs(self.rows)
+        return sizes.T @ sizes.sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Response:
+    """The matrix B, which gives `size` data."""
+
+    size: int
+    apply: ArrayMap
+    transpose: ArrayMap
+    stencils: Stencils | None = None
+
+    @classmethod
+    def of_rows(cls, rows: csr_array) -> Response:
+        return cls(rows.shape[0], sparse_map(rows), sparse_map(rows.T), Stencils(rows))
+
+    @property
+    def rows(self) -> csr_array | None:
+        """B itself, if it is sparse."""
+        return self.stencils.rows if self.stencils and self.stencils.gains is None else None
+
+    @cached_property
+    def uniform_weight(self) -> float | None:
+        """The weight of every cell, if each datum reads one cell and all cells are seen alike."""
+        if self.stencils is None or not self.stencils.is_exact:
+            return None
+        rows = self.stencils.rows
+        if rows.nnz < rows.shape[1] or np.diff(rows.indptr).max() > 1:
+            return None
+        weight = np.bincount(rows.indices, rows.data**2, rows.shape[1])
+        return float(weight[0]) if np.ptp(weight) <= 1e-12 * weight[0] else None
+
+    def data_behind(self, source: Array) -> Array:
+        """Data d with Bᵀ d = `source` if no two data share a cell, and otherwise a rough guess."""
+        if self.stencils is None or self.rows is None:
+            return np.zeros((len(source), self.size))
+        sizes = abs(self.rows)
+        overlap = sizes @ sizes.sum(axis=0)
+        return self.apply(source) / np.where(overlap > 0, overlap, 1)
+
+    def scaled(self, factor: float) -> Response:
+        stencils = self.stencils and self.stencils._replace(rows=self.stencils.rows * factor)
+        return Response(
+            self.size,
+            lambda signal: factor * self.apply(signal),
+            lambda data: self.transpose(factor * data),
+            stencils,
+        )
+
+
+@dataclass(frozen=True)
+class Model:
+    """A prior and a response. Noise that is not white brings its own covariance in place of 1."""
+
+    prior: Prior
+    response: Response
+    noise: Prior | None = None
+
+    def data_covariance(self, data: Array) -> tuple[Array, Array]:
+        """K d, and the signal C Bᵀ d that is found on the way."""
+        signal = self.prior.apply(self.response.transpose(data))
+        noise = self.noise.apply(data) if self.noise else data
+        return self.response.apply(signal) + noise, signal
+
+    def sample_noise(self, count: int, rng: np.random.Generator) -> Array:
+        if self.noise:
+            return self.noise.sample(count, rng)
+        return rng.standard_normal((count, self.response.size))
+
+
+def sparse_map(matrix: csr_array) -> ArrayMap:
+    """A sparse matrix as a map of rows."""
+
+    def apply(rows: Array) -> Array:
+        # Long rows are quicker one by one than through two transposed copies of the batch.
+        if rows.shape[1] > 2048 and len(rows) > 1:
+            return np.stack([matrix @ row for row in rows])
+        return np.ascontiguousarray((matrix @ rows.T).T)
+
+    return apply
