@@ -73,7 +73,7 @@ def _corner(result: NestedResult, columns: list[int]) -> Figure:
     figure, grid = _grid(count, count, 2.1, 2.1 if count > 1 else 3, sharex="col")
     values = result.samples[:, columns].T
     spans = [_span(column, weights) for column in values]
-    bins = 40 if len(result.modes) == 1 else 80
+    bins = 40 if result.modes[0].probability > 0.99 else 80
     for (row, column), axes in np.ndenumerate(grid):
         index = columns[row]
         if column > row:
@@ -125,7 +125,8 @@ def _trace(result: NestedResult, columns: list[int]) -> Figure:
 def _live(result: NestedResult, columns: list[int], iterations: Sequence[int] | None) -> Figure:
     dead = result.dead
     if iterations is None:
-        iterations = sorted(set(np.linspace(0, result.n_iterations, 6).astype(int).tolist()))
+        # Most of what can be seen on the scale of the prior happens early.
+        iterations = sorted({int(f * result.n_iterations) for f in (0, 0.1, 0.2, 0.3, 0.5, 1)})
     alive = [dead.live_at(iteration) for iteration in iterations]
     across = min(len(alive), 3)
     figure, grid = _grid(-(-len(alive) // across), across, 3.2, 3, sharex=True, sharey=True)

@@ -11,8 +11,8 @@ from ift.sampling.strategies import Contour, Ellipsoidal, Workspace
 
 _METROPOLIS_WAVES = 10
 _CALLS_PER_SLICE = 2.5
-# After 60 halvings a bracket is narrower than rounding, so the likelihood must be noisy.
-_MOST_SHRINKS = 100
+# A bracket this often shrunk holds only its start, which rounding in ln L may now reject.
+_MOST_SHRINKS = 60
 
 
 def _starts(contour: Contour, count: int, rng: np.random.Generator) -> Array:
@@ -91,10 +91,8 @@ class Slice:
             backward = along < 0
             low[active[backward]], high[active[~backward]] = along[backward], along[~backward]
             shrinks += 1
-            if shrinks[active].max() > _MOST_SHRINKS:
-                raise ValueError("log_likelihood gave different values for the same parameters")
-            ready = active[moved]
-            points[ready], log_l[ready] = trials[moved], values[moved]
+            points[active[moved]], log_l[active[moved]] = trials[moved], values[moved]
+            ready = active[moved | (shrinks[active] > _MOST_SHRINKS)]
             done[ready] += 1
             active = active[done[active] < self.steps]
         surplus = trials_made / (count * self.steps) - _CALLS_PER_SLICE

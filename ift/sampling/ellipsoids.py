@@ -83,7 +83,7 @@ def bound(clusters: Clusters, n_dead: int, log_volume: float) -> list[Ellipsoid]
     fewest = fewest_points(ndim)
     ellipsoids = []
     for members in clusters.members:
-        points = clusters.points[members[-max(2 * fewest, np.sum(members >= n_dead)) :]]
+        points = clusters.points[members[-max(2 * fewest, int(np.sum(members >= n_dead))) :]]
         if len(points) >= fewest:
             ellipsoids += cover(points, log_volume - math.log(count - n_dead))
         else:

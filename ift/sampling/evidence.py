@@ -19,23 +19,36 @@ from ift.sampling.modes import Partition
 from ift.sampling.strategies import Workspace
 from ift.sampling.weights import effective_size, log_sum, normalised, thin
 
-_MOST_STAGES = 20
+_MOST_STAGES = 16
+_DRAWS_AFTER_CHAINS = 60_000
 _STAGES_FOR_WEAK_MODES = 4
 _TRAINING_SIZE = 6000
 _PROBES = 1000
+_SIGMAS = 2.5
+# A draw is light if it weighs under this share of the average.
+_LIGHT = 0.1
+_MOST_PARTS = 32
+_DRAWS_PER_PART = 80
 # Local evidences are refined until their errors are within this multiple of `precision`.
 _LOCAL_SLACK = 5
 
 
 class Estimate(NamedTuple):
-    """One mode's evidence, with the weighted samples behind it."""
+    """One mode's evidence, with the weighted samples behind it.
+
+    Its error has a statistical part, `scatter`, and `doubt` for mass that may have been missed.
+    """
 
     log_z: float
-    error: float
+    scatter: float
+    doubt: float
     by_importance: bool
     draws: Draws
     log_weights: Array
-    uncovered: float = 0.0
+
+    @property
+    def error(self) -> float:
+        return math.hypot(self.scatter, self.doubt)
 
 
 class Evidence:
@@ -53,16 +66,19 @@ class Evidence:
         """Draw from mixtures fitted to the modes, until the errors are down to `precision`."""
         # Chains leave thin parts of a mode to chance. Each refit reaches further into them, so
         # a run that used chains gets several stages, whatever the error seems to be.
-        least = min(self.space.chain_calls / 10, 25 / precision**2)
-        spent = 0
+        least = min(self.space.chain_calls / 10, _DRAWS_AFTER_CHAINS)
+        spent, fewest_stages, limit = 0, 1, np.inf
         for stage in range(_MOST_STAGES):
             excess = (self.error / precision) ** 2
             shares = normalised(np.array([mode.log_z for mode in self.modes]))
             rough = np.array([mode.error > _LOCAL_SLACK * precision for mode in self.modes])
             rough &= (shares > precision / 10) | (stage < _STAGES_FOR_WEAK_MODES)
-            done = excess <= 1 and spent >= least and not rough.any()
+            if self.log_z > limit:  # New ground was found, so there may well be more.
+                fewest_stages, limit = 2 * stage + 2, np.inf
+            limit = min(limit, self.log_z + _SIGMAS * self.error)
             # The first stage is always made: it covers what the bounds may have cut off.
-            if stage and (done or spent > 100 / precision**2):
+            done = excess <= 1 and spent >= least and stage >= fewest_stages and not rough.any()
+            if done or spent > max(100 / precision**2, 3 * least):
                 break
             most = spent / 4 if least > 8 * n_live else 2 * spent
             size = int(max(n_live, least / 8, min(1.2 * (excess - 1) * spent, most)))
@@ -75,7 +91,7 @@ class Evidence:
         attempts = math.ceil(counts.sum() / 2)
         batches = []
         for half in (0, 1):
-            mixture = self._mixture(counts / counts.sum(), 1 - half)
+            mixture = self._mixture(counts, 1 - half)
             points = mixture.draw(attempts, self.space.rng)
             draws = Draws(points, self.space.likelihood(points), np.full(len(points), half))
             batches.append(Batch(mixture, attempts, draws, half))
@@ -99,7 +115,7 @@ class Evidence:
         selected = self.partition.labels == mode
         draws, log_weights = self.history.draws.take(selected), self.history.log_weights[selected]
         return Estimate(
-            *self.history.evidence(self.partition.labels, [mode]), False, draws, log_weights
+            *self.history.evidence(self.partition.labels, [mode]), 0, False, draws, log_weights
         )
 
     def _choose_probes(self, nested: Estimate) -> tuple[Draws, Array]:
@@ -108,22 +124,23 @@ class Evidence:
         return nested.draws.take(indices), shares
 
     def _absorb(self, batches: list[Batch]) -> None:
-        """Add to the pool those draws that could matter to their mode."""
+        """Add batches to the pool, and let a few of their lightest draws stand for all those."""
         draws = Draws.join([batch.draws for batch in batches])
         origins = np.repeat(np.arange(len(batches)), [len(b.draws.log_l) for b in batches])
         own = np.concatenate([log_intensity([batch], batch.draws) for batch in batches])
-        ceilings = draws.log_l - own + math.log(1e4 * (len(own) + 1))
-        floors = np.array([estimate.log_z for estimate in self.nested])
-        kept = np.flatnonzero(ceilings > floors.min())
+        heaviest = draws.log_l - own  # Other batches can only lower a weight.
+        light = np.array([mode.log_z for mode in self.nested]) + math.log(_LIGHT / (len(own) + 1))
+        luck = heaviest + self.space.rng.exponential(size=len(own))
+        kept = np.flatnonzero(luck > light.min())
         modes = self.partition.assign(draws.take(kept))
-        matters = ceilings[kept] > floors[modes]
-        kept = kept[matters]
-        self.pool.add(batches, draws.take(kept), origins[kept], modes[matters])
+        survives = luck[kept] > light[modes]
+        kept, modes = kept[survives], modes[survives]
+        log_copies = np.maximum(light[modes] - heaviest[kept], 0)
+        self.pool.add(batches, draws.take(kept), origins[kept], modes, log_copies)
 
     def _estimate(self) -> None:
         self.weighted = [self._weighted(mode) for mode in range(len(self.nested))]
-        pairs = zip(self.weighted, self.nested, strict=True)
-        self.modes = [min(pair, key=lambda estimate: estimate.error) for pair in pairs]
+        self.modes = [self._better(mode) for mode in range(len(self.nested))]
         self._sum_modes()
 
     def _weighted(self, mode: int) -> Estimate:
@@ -135,19 +152,26 @@ class Evidence:
         probes, shares = self._probes[mode]
         probe_weights = probes.log_l - log_intensity(self.pool.batches, probes)
         missed = shares[probe_weights > log_weights.max(initial=-np.inf) + 1e-6].sum()
-        uncovered = missed / (1 - missed) if missed < 0.5 else np.inf
-        # Nor can an error bar be trusted soon after the estimate has outgrown an earlier one.
-        limits = self._upper_limits[mode]
-        limits.append(log_z + 2.5 * (error + uncovered) if uncovered < np.inf else np.inf)
-        uncovered += max(0, log_z - min(limits[len(limits) // 2 :]))
-        draws = self.pool.draws.take(selected)
-        return Estimate(log_z, math.hypot(error, uncovered), True, draws, log_weights, uncovered)
+        doubt = missed / (1 - missed) if missed < 0.5 else np.inf
+        return Estimate(log_z, error, doubt, True, self.pool.draws.take(selected), log_weights)
+
+    def _better(self, mode: int) -> Estimate:
+        weighted, limits = self.weighted[mode], self._upper_limits[mode]
+        if weighted.error >= self.nested[mode].error:
+            return self.nested[mode]
+        # An estimate that outgrows its earlier error bars may still be rising. It is doubted by
+        # its recent rise, and by the share of a few live points, which chains can lose unseen.
+        limits.append(weighted.log_z + _SIGMAS * weighted.error)
+        doubt = max(0, weighted.log_z - min(limits[len(limits) // 3 :]))
+        if self.space.chain_calls and weighted.log_z > min(limits):
+            doubt += 4 / self.history.live_counts[0]
+        return weighted._replace(doubt=weighted.doubt + doubt)
 
     def _sum_modes(self) -> None:
         log_zs = np.array([mode.log_z for mode in self.modes])
         self.log_z, shares = log_sum(log_zs), normalised(log_zs)
         weighted = np.array([mode.by_importance for mode in self.modes])
-        errors = [shares @ [mode.uncovered for mode in self.modes]]
+        errors = [shares @ [mode.doubt for mode in self.modes]]
         if weighted.any():
             errors.append(shares[weighted].sum() * self.pool.evidence(weighted[self.pool.modes])[1])
         if not weighted.all():
@@ -155,12 +179,13 @@ class Evidence:
             errors.append(shares[~weighted].sum() * counted[1])
         self.error = math.hypot(*errors)
 
-    def _mixture(self, shares: Array, half: int) -> Mixture:
-        """A proposal that gives each mode its share, fitted to one half of the points."""
-        wanted = np.flatnonzero(shares > 1e-4)
-        parts = [fit(*self._training_set(mode, half)) for mode in wanted]
+    def _mixture(self, counts: Array, half: int) -> Mixture:
+        """A proposal that gives each mode its count of draws, fitted to one half of the points."""
+        wanted = np.flatnonzero(counts > 1e-3 * counts.max())
+        sizes = np.minimum(counts // _DRAWS_PER_PART, _MOST_PARTS).astype(int).tolist()
+        parts = [fit(*self._training_set(mode, half), sizes[mode]) for mode in wanted.tolist()]
         return Mixture(
-            Components.join(parts, shares[wanted] / shares[wanted].sum()), self.space.cube
+            Components.join(parts, counts[wanted] / counts[wanted].sum()), self.space.cube
         )
 
     def _training_set(self, mode: int, half: int) -> tuple[Array, Array]:

@@ -124,20 +124,15 @@ def _local_metric(points: Array) -> Array:
     """The matrix that makes the steps between neighbours round.
 
     Those steps show the shape of a mode. The covariance of all points would show the distance
-    between modes instead, and hide it once whitened. Who is a neighbour depends on the metric,
-    so the estimate is repeated until it settles.
+    between modes instead, and hide it once whitened. Who is a neighbour depends on the scales
+    of the axes, so two are tried, and the one with the smaller steps wins.
     """
-    ndim = points.shape[1]
-    metric = np.eye(ndim)
-    for _ in range(5):
-        white = points @ metric
-        probes = white[:: max(1, len(points) // (10 * ndim + 20))]
-        steps = white[nearest(probes, white, 6)[1][:, 1:]] - probes[:, None]
-        correction = whitening(steps.reshape(-1, ndim))
-        metric = metric @ correction
-        if np.linalg.cond(correction) < 1.2 + ndim / 10:
-            break
-    return metric
+    stride = max(1, len(points) // (10 * points.shape[1] + 20))
+    metrics = []
+    for scaled in (points, points @ whitening(points - points.mean(axis=0))):
+        steps = points[nearest(scaled[::stride], scaled, 6)[1][:, 1:]] - points[::stride, None]
+        metrics.append(whitening(steps.reshape(-1, points.shape[1])))
+    return metrics[np.linalg.slogdet(metrics)[1].argmax()]
 
 
 class Clusters:

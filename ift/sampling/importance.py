@@ -64,7 +64,7 @@ def log_intensity(batches: list[Batch], draws: Draws) -> Array:
 
 
 class Pool:
-    """The importance samples that matter to some mode, with their weights kept up to date."""
+    """The importance samples and their modes, with their weights kept up to date."""
 
     def __init__(self, ndim: int) -> None:
         self.batches: list[Batch] = []
@@ -72,9 +72,13 @@ class Pool:
         self.modes = np.empty(0, dtype=int)
         self._origins = np.empty(0, dtype=int)
         self._log_intensity = np.empty(0)
+        self._log_copies = np.empty(0)
 
-    def add(self, batches: list[Batch], draws: Draws, origins: Array, modes: Array) -> None:
-        """Add batches, and those `draws` of theirs that are kept; `origins` index `batches`."""
+    def add(
+        self, batches: list[Batch], draws: Draws, origins: Array, modes: Array, log_copies: Array
+    ) -> None:
+        """Add batches and their kept `draws`, each from `batches[origin]` and counted as copies."""
+        self._log_copies = np.concatenate([self._log_copies, log_copies])
         self._origins = np.concatenate([self._origins, len(self.batches) + origins])
         self.batches += batches
         old = np.logaddexp(self._log_intensity, log_intensity(batches, self.draws))
@@ -84,7 +88,7 @@ class Pool:
 
     @property
     def log_weights(self) -> Array:
-        return self.draws.log_l - self._log_intensity
+        return self.draws.log_l + self._log_copies - self._log_intensity
 
     def evidence(self, selected: Array) -> tuple[float, float]:
         """ln Z of the selected samples and its error, given that each batch had a fixed size."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ift.runtime import Array
-from ift.sampling.ellipsoids import WholeCube
+from ift.sampling.ellipsoids import WholeCube, fewest_points
 from ift.sampling.importance import Batch, Draws
 from ift.sampling.likelihood import Interrupted
 from ift.sampling.strategies import Contour, Strategy, Workspace
@@ -68,7 +68,8 @@ class History:
 
     def _drift(self, own: Array, shares: Array) -> float:
         """Chains do not cross between modes, so each shrinks as a run of its own live points."""
-        born = np.searchsorted(np.sort(self.births[own]), self.draws.log_l[own])
+        deaths = np.nan_to_num(self.draws.log_l[own])  # Births at -inf precede deaths at -inf.
+        born = np.searchsorted(np.sort(self.births[own]), deaths)
         counts = np.clip(born - np.arange(len(shares)), 1, self.live_counts[own])
         variances = (1 / counts - 1 / self.live_counts[own]) / counts
         return float(
@@ -158,7 +159,9 @@ class Loop:
         log_l = self.live.log_l
         threshold = log_l[n_dead - 1] if n_dead else -np.inf
         # A wide plateau of dead points says nothing about the shape of what lies above it.
-        skip = n_dead if n_dead > self.n_live else 0
+        # Some are kept only if too few points survive to span the space.
+        spare = len(log_l) - fewest_points(self.space.cube.ndim)
+        skip = min(n_dead, spare) if n_dead > self.n_live else 0
         points, volume = self.live.points[skip:], self.log_volume
         return Contour(self.space.cube, points, log_l[skip:], n_dead - skip, threshold, volume)
 

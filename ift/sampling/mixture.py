@@ -10,7 +10,6 @@ from ift.runtime import Array
 from ift.sampling.geometry import Cube, square_root
 from ift.sampling.weights import effective_size
 
-_MOST_PARTS = 32
 # A cut may lose this much in fit, since it often takes a second cut to resolve a bend.
 _CUT_ALLOWANCE = 0.3
 # Part of each component is stretched along its longest axis, where a ridge would go on.
@@ -65,11 +64,11 @@ class _Part:
         return best
 
 
-def fit(points: Array, weights: Array) -> Components:
+def fit(points: Array, weights: Array, most_parts: int) -> Components:
     """Cut the samples until each part is near Gaussian, and add a broad part for the tails."""
     whole = _Part(points, weights)
     parts = [whole]
-    while len(parts) < _MOST_PARTS and (best := max(parts, key=lambda part: part.cut[0])).cut[1]:
+    while len(parts) < most_parts and (best := max(parts, key=lambda part: part.cut[0])).cut[1]:
         parts.remove(best)
         parts += best.cut[1]
     # Most draws go where weights are heavy, which marks the places that earlier proposals missed.

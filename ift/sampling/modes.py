@@ -120,7 +120,7 @@ class Partition:
         groups = components(n_clusters + len(self), nodes[chords[:, 0]], nodes[chords[:, 1]])
         taken = np.delete(groups, ending)
         for group in np.unique(groups[ending]):
-            members = shot.members[unnamed & (groups[shot.labels] == group)]
+            members = shot.members[np.isin(shot.labels, ending[groups[ending] == group])]
             if group not in taken:
                 self.labels[members] = len(self)
                 self.peaks.append(int(members[-1]))

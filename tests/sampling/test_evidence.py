@@ -38,6 +38,20 @@ def test_every_strategy_gives_the_evidence(problem, method):
     assert_right(problem, result)
     assert len(result.modes) == 1
     assert result.log_z_error < 0.03
+    assert result.dead.log_z_error < 0.2
+
+
+@pytest.mark.parametrize("method", ["auto", "slice"])
+@pytest.mark.parametrize(("radius", "outside"), [(0.03, 0), (0.004, -np.inf)])
+def test_a_peak_that_only_a_few_prior_draws_hit(method, radius, outside):
+    def disc(x):
+        return np.where(np.linalg.norm(x - 0.5, axis=1) < radius, 12, outside)
+
+    log_z = np.logaddexp(outside, 12 + np.log(np.pi * radius**2))
+    problem = Problem("disc", disc, 2, 0, 1, log_z)
+    result = problem.run(0, method=method, n_live=100)
+    assert abs(problem.pull(result)) < 4
+    assert result.log_z_error < 0.03
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -12,7 +12,6 @@ from ift.sampling.ellipsoids import Ellipsoid, Union, enclose
 from ift.sampling.geometry import Cube, components, nearest
 from ift.sampling.mixture import Mixture, fit
 
-quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 seeds = st.integers(0, 2**32)
 
 
@@ -20,7 +19,6 @@ def radii(ellipsoid, points):
     return np.linalg.norm(np.linalg.solve(ellipsoid.axes, (points - ellipsoid.centre).T), axis=0)
 
 
-@quick
 @given(seeds, st.integers(1, 8))
 def test_an_ellipsoid_holds_its_points_and_nearly_all_their_region(seed, ndim):
     rng = np.random.default_rng(seed)
@@ -46,19 +44,17 @@ def test_overlapping_discs_are_sampled_evenly(middle, periodic):
     assert np.exp(-union.log_density(points)).sum() / attempts == pytest.approx(area, rel=0.01)
 
 
-@quick
 @given(seeds, st.integers(1, 3), st.booleans())
 def test_a_mixture_draws_from_the_density_that_it_states(seed, ndim, periodic):
     rng = np.random.default_rng(seed)
     cube = Cube(ndim, (0,) if periodic else ())
     samples = rng.normal(0.1, 0.15, (300, ndim))
-    mixture = Mixture(fit(samples, np.full(300, 1 / 300)), cube)
+    mixture = Mixture(fit(samples, np.full(300, 1 / 300), 4), cube)
     points = mixture.draw(20_000, rng)
     terms = np.exp(-mixture.log_density(points[(points < 0.25).all(axis=1)])) / 20_000
     assert abs(terms.sum() - 0.25**ndim) < 5 * np.linalg.norm(terms)
 
 
-@quick
 @given(seeds, st.integers(1, 60), st.integers(0, 80))
 def test_components_agree_with_scipy(seed, size, edges):
     first, second = np.random.default_rng(seed).integers(size, size=(2, edges))
@@ -67,7 +63,6 @@ def test_components_agree_with_scipy(seed, size, edges):
     np.testing.assert_array_equal(components(size, first, second), expected)
 
 
-@quick
 @given(seeds, st.integers(1, 12), st.integers(1, 5))
 def test_nearest_agrees_with_all_distances(seed, ndim, count):
     points, references = np.random.default_rng(seed).random((2, 40, ndim))
