@@ -1,6 +1,7 @@
 """Estimators and their posteriors. Nothing here asks which geometry it has."""
 
-from ift.inference.posterior import Posterior, StoredPosterior
+from ift.inference.critical import CriticalFilter
+from ift.inference.posterior import Estimator, Posterior, StoredPosterior
 from ift.inference.wiener import WienerFilter
 
-__all__ = ["Posterior", "StoredPosterior", "WienerFilter"]
+__all__ = ["CriticalFilter", "Estimator", "Posterior", "StoredPosterior", "WienerFilter"]

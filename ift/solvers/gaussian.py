@@ -16,7 +16,12 @@ TOLERANCE = 1e-3
 METHODS = ("auto", "harmonic", "dense", "data", "latent")
 
 # For each task: the most data for which the dense route is chosen, and the most data × cells.
-_DENSE_LIMITS = {"mean": (1000, 2e7), "variance": (4000, 2e8), "evidence": (6000, 1e9)}
+_DENSE_LIMITS = {
+    "fit": (1500, 4e6),
+    "mean": (1000, 2e7),
+    "variance": (4000, 2e8),
+    "evidence": (6000, 1e9),
+}
 # Without a preconditioner a solve takes about this many products, so a smaller matrix is cheaper.
 _PLAIN_STEPS = 400
 

@@ -1,0 +1,209 @@
+"""The posterior of the spectrum and the noise level, with the field integrated out.
+
+With x = K⁻¹ d, the gradient of ln p(d) by the power in a wave is ½ (found − expected): the power of
+Bᵀ x in that wave, less what data drawn from the model would give.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ift.inference.measurement import Measurement
+from ift.inference.spectrum_model import SpectrumModel
+from ift.runtime import Array
+from ift.solvers.dense import DenseRoute
+from ift.solvers.gaussian import GaussianSolver
+from ift.solvers.model import Model
+from ift.solvers.probing import random_signs
+from ift.solvers.routes import Route
+from ift.spaces.arrays import chunks
+
+_NOISE_SPREAD = 4.0
+_LEAST_NOISE_VARIANCE = 1e-9
+_SIMULATED_DATA = 100_000
+_GRADIENT_TOLERANCE, _CURVATURE_TOLERANCE = 3e-3, 0.1
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """The marginal posterior at one point. The last of `parameters` is ln σ² if that is inferred.
+
+    `noise_guess` is the centre of that parameter's prior, or None if the noise is known.
+    """
+
+    measurement: Measurement
+    data: Array
+    spectrum: SpectrumModel
+    noise_guess: float | None
+    parameters: Array
+    seed: int
+    tolerance: float | None
+    method: str
+
+    def moved(self, step: Array) -> Marginal:
+        return replace(self, parameters=self.parameters + step)
+
+    @property
+    def noise_scale(self) -> float:
+        if self.noise_guess is None:
+            return 1.0
+        return float(
+            np.sqrt(self.noise_guess * (np.exp(self.parameters[-1]) + _LEAST_NOISE_VARIANCE))
+        )
+
+    @cached_property
+    def solver(self) -> GaussianSolver:
+        response = self.measurement.response
+        if self.noise_guess is not None:
+            response = response.scaled(1 / self.noise_scale)
+        model = Model(self.spectrum.prior(self.parameters), response, self.measurement.noise)
+        return GaussianSolver(model, self.tolerance, self.method)
+
+    @property
+    def whitened(self) -> Array:
+        return self.data / self.noise_scale
+
+    @property
+    def log_scale(self) -> float:
+        return self.measurement.log_scale + self.data.size * np.log(self.noise_scale)
+
+    @cached_property
+    def prior_precision(self) -> Array:
+        noise = [] if self.noise_guess is None else [_NOISE_SPREAD**-2]
+        return block_diag(self.spectrum.prior_precision, *noise)
+
+    @property
+    def displacement(self) -> Array:
+        """The parameters, less their prior mean."""
+        mean = self.spectrum.prior_mean
+        return self.parameters - np.pad(mean, (0, len(self.parameters) - len(mean)))
+
+    @property
+    def log_prior(self) -> float:
+        """Relative to the prior's peak."""
+        return float(-self.displacement @ self.prior_precision @ self.displacement / 2)
+
+    @cached_property
+    def log_posterior(self) -> float | None:
+        """The value up to a constant, if it can be had exactly."""
+        if not isinstance(self._route, DenseRoute):
+            return None
+        log_det = self._route.log_det(np.random.default_rng(self.seed)).value
+        return self.log_prior - (np.vdot(self.whitened, self._x) + log_det) / 2 - self.log_scale
+
+    @cached_property
+    def gradient(self) -> Array:
+        excess = list(map(np.subtract, self.found, self.expected))
+        gradient = self.spectrum.pull_back(self.parameters, excess) / 2
+        if self.noise_guess is not None:
+            noise_excess = np.sum(self._x**2) - self._traces[1]
+            gradient = np.append(gradient, self._noise_slope * noise_excess / 2)
+        return gradient - self.prior_precision @ self.displacement
+
+    @cached_property
+    def found(self) -> list[Array]:
+        """The power of Bᵀ x in each band of each factor."""
+        return self.spectrum.band_sums(self.parameters, self._amplitudes**2)
+
+    @cached_property
+    def expected(self) -> list[Array]:
+        """The mean of `found` over data that follow the model."""
+        return self.spectrum.band_sums(self.parameters, self._traces[0])
+
+    @cached_property
+    def curvature(self) -> Array:
+        """The prior's precision plus the average information matrix, ½ (∂K x)ᵀ K⁻¹ (∂K x)."""
+        changes, solved, _ = self._sensitivity
+        information = (changes @ solved.T + solved @ changes.T) / 4
+        # Loose solves can leave small negative eigenvalues.
+        scale = np.sqrt(np.abs(information.diagonal())) + 1e-30
+        values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
+        information = (vectors * np.abs(values)) @ vectors.T * np.outer(scale, scale)
+        return information + self.prior_precision
+
+    @property
+    def mean_derivatives(self) -> Array:
+        """The change of the field's posterior mean with each parameter, as rows."""
+        return self._sensitivity[2]
+
+    def information(self, power_change: Array) -> float:
+        """The average information on the size of one change of the power."""
+        change, solved, _ = self._respond(power_change[None])
+        return float(np.vdot(change, solved)) / 2
+
+    @property
+    def _route(self) -> Route:
+        return self.solver.route("fit")
+
+    @property
+    def _noise_slope(self) -> float:
+        return 1 / (1 + _LEAST_NOISE_VARIANCE * np.exp(-self.parameters[-1]))
+
+    @cached_property
+    def _x(self) -> Array:
+        return self._route.solve(self.whitened, _GRADIENT_TOLERANCE).x
+
+    @cached_property
+    def _amplitudes(self) -> Array:
+        return self._project(self._x)[0]
+
+    def _project(self, rows: Array) -> Array:
+        signal = self.solver.model.response.transpose(rows)
+        return self.spectrum.modes.project(signal.reshape(-1, *self.spectrum.modes.cells))
+
+    @cached_property
+    def _traces(self) -> tuple[Array, float]:
+        """The diagonal of Yᵀ Bᵀ K⁻¹ B Y, and the trace of K⁻¹."""
+        route, model = self._route, self.solver.model
+        if isinstance(route, DenseRoute):
+            if model.response.rows is not None and model.prior.has_kernel_table:
+                inverse = route.inverse()
+                per_wave = self.spectrum.modes.gram_gradient(model.response.rows, inverse)
+                if per_wave is not None:
+                    return per_wave, float(np.trace(inverse))
+            batches = route.whitening_rows()
+        else:
+            batches = self._filtered_simulations()
+        per_wave, trace = np.zeros(self.spectrum.modes.shape), 0.0
+        for rows in batches:
+            per_wave += np.sum(self._project(rows) ** 2, axis=0)
+            trace += np.sum(rows**2)
+        return per_wave, trace
+
+    def _filtered_simulations(self) -> Iterator[Array]:
+        """Batches of rows z with Σ z zᵀ near K⁻¹. One seed serves all points, so fits converge."""
+        model, rng = self.solver.model, np.random.default_rng(self.seed)
+        count = int(np.clip(_SIMULATED_DATA / model.response.size, 4, 24))
+        for rows in chunks(count, model.prior.latent_size):
+            size = rows.stop - rows.start
+            signal = model.prior.color(random_signs(rng, (size, model.prior.latent_size)))
+            data = model.response.apply(signal) + model.sample_noise(size, rng)
+            yield self._route.solve(data, _GRADIENT_TOLERANCE).x / np.sqrt(count)
+
+    @cached_property
+    def _sensitivity(self) -> tuple[Array, Array, Array]:
+        derivatives = self.spectrum.power_derivatives(self.parameters)
+        parts = [
+            self._respond(np.stack(list(islice(derivatives, rows.stop - rows.start))))
+            for rows in chunks(len(self.spectrum.prior_mean), self.spectrum.modes.size)
+        ]
+        if self.noise_guess is not None:
+            change = self._noise_slope * self._x
+            solution = self._route.solve(change, _CURVATURE_TOLERANCE)
+            parts.append((change, solution.x, -solution.answer))
+        changes, solved, means = map(np.concatenate, zip(*parts, strict=True))
+        return changes, solved, means
+
+    def _respond(self, power_changes: Array) -> tuple[Array, Array, Array]:
+        """For each change of the power: ∂K x, K⁻¹ ∂K x, and the change of the mean."""
+        signal = self.spectrum.modes.synthesize(power_changes * self._amplitudes)
+        signal = signal.reshape(len(power_changes), -1)
+        change = self.solver.model.response.apply(signal)
+        solution = self._route.solve(change, _CURVATURE_TOLERANCE, -signal)
+        return change, solution.x, -solution.answer

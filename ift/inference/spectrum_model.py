@@ -1,0 +1,157 @@
+"""An unknown stationary covariance on any space: one spectrum for each factor, and an offset."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ift.inference.posterior import Spectra
+from ift.inference.spectrum_curve import Peak, SpectrumCurve
+from ift.runtime import Array
+from ift.solvers.model import Prior, Waves
+from ift.spaces import Space, Spectrum
+from ift.spaces.arrays import outer
+from ift.spaces.modes import Modes
+from ift.spaces.spectrum import table_wavenumbers
+
+_BANDS_PER_STEP = 4
+# The prior variance of the field's constant part, in units of the variance that is expected.
+_OFFSET_VARIANCE = 10.0
+
+
+class Bands:
+    """The waves of one factor, grouped so finely by wavenumber that a group shares its power."""
+
+    def __init__(self, wavenumbers: Array) -> None:
+        self.step = float(wavenumbers[wavenumbers > 0].min()) if wavenumbers.any() else 1.0
+        keys = np.round(wavenumbers * (_BANDS_PER_STEP / self.step) + 1e-6)
+        _, index, self.counts = np.unique(keys, return_inverse=True, return_counts=True)
+        self.index = index.reshape(wavenumbers.shape)
+        self.k = self.sum(wavenumbers) / self.counts
+
+    def sum(self, per_wave: Array) -> Array:
+        return np.bincount(self.index.ravel(), per_wave.ravel())
+
+
+@dataclass(frozen=True)
+class SpectrumModel:
+    """Maps parameters, which have a Gaussian prior, to the power in each of `modes`."""
+
+    space: Space
+    modes: Modes
+    bands: tuple[Bands, ...]
+    curves: tuple[SpectrumCurve, ...]
+    offset_variance: float
+
+    @classmethod
+    def around(cls, space: Space, variance: float, roughness: float) -> SpectrumModel:
+        """The model whose prior is centred on a field of this `variance`."""
+        modes = space.modes()
+        bands = tuple(map(Bands, modes.wavenumbers))
+        curves = tuple(
+            SpectrumCurve(band.step, band.k[-1], factor.ndim, roughness)
+            for band, factor in zip(bands, space.factors, strict=True)
+        )
+        unscaled = cls(space, modes, bands, curves, 0.0)
+        found = np.mean(modes.variance(unscaled.power(unscaled.prior_mean)))
+        curves = (replace(curves[0], level=np.log(variance / found)), *curves[1:])
+        return cls(space, modes, bands, curves, _OFFSET_VARIANCE * variance)
+
+    @property
+    def prior_mean(self) -> Array:
+        return np.concatenate([curve.prior_mean for curve in self.curves])
+
+    @property
+    def prior_precision(self) -> Array:
+        return block_diag(*(curve.prior_precision for curve in self.curves))
+
+    def with_peak(self, factor: int, peak: Peak, parameters: Array) -> tuple[SpectrumModel, Array]:
+        """The model with one more peak, and `parameters` with room for it."""
+        curves = list(self.curves)
+        curves[factor] = curves[factor].with_peak(peak)
+        return replace(self, curves=tuple(curves)), np.insert(
+            parameters, self._ends[factor], [0] * 3
+        )
+
+    def power(self, parameters: Array) -> Array:
+        return outer(self._factor_powers(parameters)) + self._offset_power(self.modes)
+
+    def prior(self, parameters: Array) -> Prior:
+        waves = Waves(self.modes, self.power(parameters))
+
+        def nearby() -> Waves:
+            spectra = map(partial, (c.power for c in self.curves), self._split(parameters))
+            near = waves.on_eigenmodes(self.space, list(spectra))
+            return (
+                near
+                if near is waves
+                else replace(near, power=near.power + self._offset_power(near.modes))
+            )
+
+        return Prior.of_waves(waves, nearby)
+
+    def band_sums(self, parameters: Array, per_wave: Array) -> list[Array]:
+        """The derivative of Σ `per_wave` · power by the power in each band of each factor."""
+        sums, axis = [], 0
+        for factor, bands in enumerate(self.bands):
+            others = self.power_with(parameters, factor, np.ones(len(bands.k)))
+            own = range(axis, axis + bands.index.ndim)
+            rest = tuple(i for i in range(per_wave.ndim) if i not in own)
+            sums.append(bands.sum(np.sum(per_wave * others, rest)))
+            axis = own.stop
+        return sums
+
+    def pull_back(self, parameters: Array, band_sums: list[Array]) -> Array:
+        """From a gradient by the power in each band to the gradient by the parameters."""
+        return np.concatenate(list(map(np.matmul, self._derivatives(parameters), band_sums)))
+
+    def power_derivatives(self, parameters: Array) -> Iterator[Array]:
+        """The derivative of the power by each parameter in turn."""
+        for factor, rows in enumerate(self._derivatives(parameters)):
+            yield from (self.power_with(parameters, factor, row) for row in rows)
+
+    def power_with(self, parameters: Array, factor: int, band_power: Array) -> Array:
+        """The power without the offset, and with `band_power` in place of one factor's."""
+        return outer(
+            band_power[bands.index] if index == factor else curve.power(part, bands.k)[bands.index]
+            for index, (curve, part, bands) in enumerate(self._parts(parameters))
+        )
+
+    def spectra(self, parameters: Array, covariance: Array) -> Spectra:
+        """Each factor's spectrum, with the 68% band that the parameters' `covariance` gives it."""
+        tables = []
+        for (curve, part, bands), end in zip(self._parts(parameters), self._ends, strict=True):
+            near_peaks = [p.centre + p.width * np.linspace(-8, 8, 65) for p in curve.peaks]
+            k = np.unique(np.concatenate([table_wavenumbers(bands.k), *near_peaks]).clip(0))
+            power = curve.power(part, k)
+            slopes = curve.derivatives(part, k) / power
+            own = slice(end - curve.size, end)
+            error = np.exp(np.sqrt(np.sum(slopes * (covariance[own, own] @ slopes), axis=0)))
+            function = partial(curve.power, part)
+            tables.append(Spectrum(k, power, power / error, power * error, function=function))
+        return tables[0] if len(tables) == 1 else tuple(tables)
+
+    @cached_property
+    def _ends(self) -> Array:
+        return np.cumsum([curve.size for curve in self.curves])
+
+    def _split(self, parameters: Array) -> list[Array]:
+        return np.split(parameters, self._ends)[:-1]
+
+    def _parts(self, parameters: Array) -> Iterator[tuple[SpectrumCurve, Array, Bands]]:
+        return zip(self.curves, self._split(parameters), self.bands, strict=True)
+
+    def _factor_powers(self, parameters: Array) -> list[Array]:
+        return [c.power(part, bands.k)[bands.index] for c, part, bands in self._parts(parameters)]
+
+    def _derivatives(self, parameters: Array) -> list[Array]:
+        return [curve.derivatives(part, bands.k) for curve, part, bands in self._parts(parameters)]
+
+    def _offset_power(self, modes: Modes) -> Array:
+        """The offset lives in the waves of k = 0, which are constant."""
+        constant = outer(k == 0 for k in modes.wavenumbers)
+        return constant * (self.offset_variance / (np.mean(modes.variance(constant)) or np.inf))
