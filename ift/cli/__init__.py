@@ -1,0 +1,17 @@
+"""The `ift` command. Modules here import the library only inside functions, so help is instant."""
+
+import click
+
+from ift.cli.demo import demo
+from ift.cli.messages import FriendlyGroup
+from ift.cli.reconstruct import reconstruct
+
+
+@click.group(cls=FriendlyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ift")
+def main() -> None:
+    """Bayesian inference of fields, in any dimension and on the sphere."""
+
+
+main.add_command(demo)
+main.add_command(reconstruct)
