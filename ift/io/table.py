@@ -16,6 +16,7 @@ from ift.runtime import Array
 
 # The kind of a column is judged from this many cells at its top.
 _SAMPLE_CELLS = 1000
+_TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def folded(name: str) -> str:
@@ -86,8 +87,10 @@ class TextTable:
         return 2 * sum(map(looks_like_date, sample)) > len(sample) or are_compact_dates(sample)
 
     def numbers(self, index: int) -> Array:
-        """The column as floats, with NaN for missing cells."""
+        """The column as floats, with NaN for missing cells, and 1 and 0 for true and false."""
         cells = self._present(index)
+        if all(cell.casefold() in _TRUTHS for cell in cells.values()):
+            cells = {row: _TRUTHS[cell.casefold()] for row, cell in cells.items()}
         rows = list(cells)
         readings = {mark: parse_numbers(cells.values(), mark) for mark in self._decimal or ".,"}
         best = max(readings.values(), key=len)

@@ -171,6 +171,10 @@ def test_missing_and_masked_values_are_not_data(read):
     assert dataset.space.shape == (6,)
 
 
+def test_a_mask_of_true_and_false(read):
+    assert read("t,v,ok\n1,5,TRUE\n2,6,False\n3,7,\n", mask="ok").seen.tolist() == [1, 0, 0]
+
+
 def test_rows_without_coordinates_are_left_out_with_a_warning(read):
     with pytest.warns(UserWarning, match="line 3"):
         assert read("t,v\n1,5\n,6\n3,7\n").data.values.tolist() == [5, 7]
