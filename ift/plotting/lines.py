@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
+from matplotlib.ticker import LogLocator
 
 from ift.field import Field
 from ift.plotting.panel import Measured, Panel, axis_labels, value_label
@@ -91,6 +92,11 @@ def spectrum_panel(
             axes.legend(loc="lower left")
         if np.any(power > 0):
             axes.set(xscale="log", yscale="log")
+            if k[-1] < 100 * k[0]:
+                # Over so short a range matplotlib's own labels overlap.
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                axes.xaxis.set_major_formatter("{x:g}")
+                axes.tick_params(axis="x", which="minor", labelbottom=False)
         axes.set(title=title, **labels)
         return axes
 
