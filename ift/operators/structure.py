@@ -11,9 +11,10 @@ from ift.operators.covariance import Covariance
 from ift.operators.factor import OnFactor
 from ift.operators.linear import LinearOperator
 from ift.runtime import Array
-from ift.solvers.model import Prior, Response, Stencils, Waves
+from ift.solvers.model import Prior, Response, Stencils
 from ift.spaces import Space
 from ift.spaces.arrays import ArrayMap, flattened
+from ift.spaces.modes import Modes, ProductModes
 
 
 def prior_from(S: LinearOperator) -> Prior:
@@ -31,17 +32,13 @@ def prior_from(S: LinearOperator) -> Prior:
         flattened(root.apply, root.domain.shape),
         flattened(root.pull_back, space.shape),
     )
-    if isinstance(S, Sum):
-        terms = [prior_from(term) for term in S.terms]
-        variances = [term.variance for term in terms if term.variance]
-        nearby = [term.nearby for term in terms if term.nearby]
-        if len(variances) == len(terms):
-            prior = replace(prior, variance=lambda: np.sum([f() for f in variances], axis=0))
-        if len(nearby) == len(terms):
-            prior = replace(
-                prior,
-                nearby=lambda: Waves(space.eigenmodes, np.sum([f().power for f in nearby], 0)),
-            )
+    parts = [prior_from(term) for term in S.terms] if isinstance(S, Sum) else []
+    if parts and all(part.terms for part in parts):
+        return replace(
+            prior,
+            variance=lambda: np.sum([part.diagonal() for part in parts], axis=0),
+            terms=sum((part.terms for part in parts), ()),
+        )
     return prior
 
 
@@ -74,7 +71,7 @@ def _stencils(B: LinearOperator) -> Stencils | None:
     """B as sparse rows after a blur, if it holds nothing but convolutions and sparse matrices."""
     if isinstance(B, Scaled):
         stencils = None if np.iscomplexobj(B.factor) else _stencils(B.inner)
-        return stencils and stencils._replace(rows=stencils.rows * B.factor)
+        return stencils and stencils * B.factor
     links = links_of(B)
     blurs = [link for link in links if _is_blur(link, B.domain)]
     others = [link for link in links if not _is_blur(link, B.domain)]
@@ -83,7 +80,7 @@ def _stencils(B: LinearOperator) -> Stencils | None:
         return None
     return Stencils(
         rows,
-        lambda: np.abs(math.prod(map(_gains, blurs), start=np.ones(()))),
+        lambda modes: math.prod((_gains(blur, modes) for blur in blurs), start=np.ones(())),
         is_exact=list(links) == others + blurs and all(isinstance(b, Convolution) for b in blurs),
     )
 
@@ -93,10 +90,10 @@ def _is_blur(link: LinearOperator, space: Space) -> bool:
     return isinstance(inner, Convolution) and link.domain == space
 
 
-def _gains(blur: LinearOperator) -> Array:
+def _gains(blur: LinearOperator, modes: Modes) -> Array:
+    if isinstance(blur, OnFactor) and isinstance(modes, ProductModes):
+        return modes.spread(_gains(blur.operator, modes.factors[blur.index]), blur.index)
     if isinstance(blur, OnFactor):
-        later = blur.domain.factors[blur.index + 1 :]
-        gains = _gains(blur.operator)
-        return gains.reshape(gains.shape + (1,) * sum(len(f.eigenmodes.shape) for f in later))
+        return _gains(blur.operator, modes)
     assert isinstance(blur, Convolution)
-    return blur.blur.gains()
+    return blur.blur.power_gains(modes)

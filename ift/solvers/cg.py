@@ -49,6 +49,7 @@ def conjugate_gradient(
     precondition: ArrayMap | None = None,
     offset: Array | float = 0.0,
     is_settled: Callable[[Array, Array], Array] | None = None,
+    max_iterations: int = MAX_ITERATIONS,
 ) -> Solution:
     """Solve A x = b for each row b of `rhs`, with A real, symmetric and positive definite.
 
@@ -65,7 +66,7 @@ def conjugate_gradient(
     answer: Array = np.asarray(offset)
 
     with progress_bar("solving") as bar:
-        for iteration in range(1, MAX_ITERATIONS + 1):
+        for iteration in range(1, max_iterations + 1):
             product, image = apply(direction)
             curvature = row_dot(direction, product)
             moving = ~done & (energy > floor)
@@ -90,7 +91,7 @@ def conjugate_gradient(
             direction += preconditioned
             bar.update()
     raise SolveError(
-        f"the solve did not reach a relative error of {tolerance:g} in {MAX_ITERATIONS} steps: the "
+        f"the solve did not reach a relative error of {tolerance:g} in {max_iterations} steps: the "
         "operator is singular or too ill-conditioned. Loosen tolerance=, or allow for more noise"
     )
 

@@ -1,6 +1,6 @@
 """The solver behind the Wiener filter and its formula: picks a route from the model's structure."""
 
-from functools import cached_property
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,12 +8,17 @@ from ift.runtime import Array
 from ift.solvers.cg import Solution, checked_tolerance, row_dot
 from ift.solvers.dense import DenseRoute
 from ift.solvers.model import Model
-from ift.solvers.preconditioner import has_local_structure
+from ift.solvers.neighbours import has_neighbours
 from ift.solvers.routes import DataRoute, Estimate, HarmonicRoute, LatentRoute, Route
 from ift.spaces.arrays import chunks
 
 TOLERANCE = 1e-3
-METHODS = ("auto", "harmonic", "dense", "data", "latent")
+_ROUTES: dict[str, Callable[[Model], Route]] = {
+    "harmonic": HarmonicRoute,
+    "dense": DenseRoute,
+    "data": DataRoute,
+    "latent": LatentRoute,
+}
 
 # For each task: the most data for which the dense route is chosen, and the most data × cells.
 _DENSE_LIMITS = {
@@ -22,29 +27,32 @@ _DENSE_LIMITS = {
     "variance": (4000, 2e8),
     "evidence": (6000, 1e9),
 }
-# Without a preconditioner a solve takes about this many products, so a smaller matrix is cheaper.
-_PLAIN_STEPS = 400
+# Sampled variances and plain solves take this many products, which would pay for as many rows of K.
+_MANY_PRODUCTS = 400
 
 
 class GaussianSolver:
     """The mean, variance, samples and evidence of a `Model`."""
 
     def __init__(self, model: Model, tolerance: float | None = None, method: str = "auto") -> None:
-        if method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+        if method != "auto" and method not in _ROUTES:
+            raise ValueError(f"method must be one of auto, {', '.join(_ROUTES)}, not {method!r}")
         if method == "harmonic" and not HarmonicRoute.fits(model):
             raise ValueError("method='harmonic' needs a periodic grid that is seen evenly all over")
         if method == "latent" and model.noise:
             raise ValueError("method='latent' needs independent noise")
         self.model, self._method = model, method
+        self._routes: dict[tuple[str, bool], Route] = {}
         self.tolerance = checked_tolerance(tolerance, TOLERANCE)
 
     def route(self, task: str) -> Route:
-        """The route for "mean", "variance" or "evidence"."""
-        method = self._method
-        if method == "auto" and self._dense_pays(task) and not HarmonicRoute.fits(self.model):
-            method = "dense"
-        return self._dense if method == "dense" else self._matrix_free
+        """The route for "mean", "variance", "evidence", or the "fit" of a spectrum."""
+        method = self._choose(task) if self._method == "auto" else self._method
+        single = method == "data" and task == "mean"
+        if (method, single) not in self._routes:
+            route = DataRoute(self.model, True) if single else _ROUTES[method](self.model)
+            self._routes[method, single] = route
+        return self._routes[method, single]
 
     def solve(self, data: Array) -> Solution:
         """K⁻¹ d and the posterior mean, for each row of `data`."""
@@ -80,34 +88,20 @@ class GaussianSolver:
         misfit = row_dot(data, x)[:, 0]
         return -(misfit + log_det.value + data.shape[1] * np.log(2 * np.pi)) / 2, log_det.error / 2
 
-    def _dense_pays(self, task: str) -> bool:
-        prior, response = self.model.prior, self.model.response
+    def _choose(self, task: str) -> str:
+        model = self.model
+        data, is_local = model.response.size, has_neighbours(model)
+        if HarmonicRoute.fits(model):
+            return "harmonic"
         most_data, most_entries = _DENSE_LIMITS[task]
-        if not has_local_structure(self.model):
-            if response.size <= _PLAIN_STEPS:
-                return True
+        if not is_local:
             most_data, most_entries = max(most_data, 3000), max(most_entries, 1e8)
-        is_lookup = task != "variance" and response.rows is not None and prior.has_kernel_table
-        if task == "variance" and response.size <= _PLAIN_STEPS:
-            return True
-        return response.size <= most_data and (
-            is_lookup or response.size * prior.size <= most_entries
-        )
+        looks_up = model.response.rows is not None and model.prior.has_kernel_table
+        is_cheap = data * model.prior.size <= most_entries or (looks_up and task != "variance")
+        takes_many_products = task == "variance" or not is_local
+        if (data <= most_data and is_cheap) or (data <= _MANY_PRODUCTS and takes_many_products):
+            return "dense"
+        return "data" if is_local or model.noise else "latent"
 
     def _chunks(self, rows: Array) -> list[slice]:
         return list(chunks(len(rows), max(self.model.prior.latent_size, self.model.response.size)))
-
-    @cached_property
-    def _dense(self) -> Route:
-        return DenseRoute(self.model)
-
-    @cached_property
-    def _matrix_free(self) -> Route:
-        routes = {"harmonic": HarmonicRoute, "data": DataRoute, "latent": LatentRoute}
-        if self._method != "auto":
-            return routes[self._method](self.model)
-        if HarmonicRoute.fits(self.model):
-            return HarmonicRoute(self.model)
-        if has_local_structure(self.model) or self.model.noise:
-            return DataRoute(self.model)
-        return LatentRoute(self.model)

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -49,6 +49,16 @@ class Waves:
     def variance(self) -> Array:
         return self.modes.variance(self.power)
 
+    def resolved_wavenumbers(self, weight: float) -> list[float]:
+        """For each factor, the rms |k| of the waves that data of this `weight` per cell measure."""
+        modes = self.modes
+        gain = weight * modes.cells_per_volume * self.power
+        measured = (
+            gain / (1 + gain) * (1 if modes.mean_square is None else modes.mean_square) + 1e-300
+        )
+        squares = (modes.spread(k**2, factor) for factor, k in enumerate(modes.wavenumbers))
+        return [float(np.sqrt(np.average(square, weights=measured))) or 1.0 for square in squares]
+
     def on_eigenmodes(self, space: Space, spectra: Sequence[Profile]) -> Waves:
         """The same `spectra` on the space's eigenmodes."""
         modes = space.eigenmodes
@@ -72,8 +82,8 @@ class Prior:
     color: ArrayMap
     color_transpose: ArrayMap
     variance: Callable[[], Array] | None = None
-    waves: Waves | None = None
-    """C itself, if it is stationary."""
+    terms: tuple[Waves, ...] = ()
+    """Stationary covariances whose sum is C, if it is of that kind."""
     nearby: Callable[[], Waves] | None = None
     """A covariance close to C that is diagonal in the space's eigenmodes."""
 
@@ -87,9 +97,13 @@ class Prior:
             flattened(waves.color, waves.modes.shape),
             flattened(waves.color_transpose, cells),
             lambda: np.broadcast_to(waves.variance(), cells).ravel(),
-            waves,
+            (waves,),
             nearby,
         )
+
+    @property
+    def waves(self) -> Waves | None:
+        return self.terms[0] if len(self.terms) == 1 else None
 
     @property
     def has_kernel_table(self) -> bool:
@@ -105,18 +119,23 @@ class Prior:
         return self.color(rng.standard_normal((count, self.latent_size)))
 
 
-class Stencils(NamedTuple):
+@dataclass(frozen=True)
+class Stencils:
     """A response that blurs the signal, and then reads a few cells for each datum."""
 
     rows: csr_array
-    gains: Callable[[], Array] | None = None
-    """The size of the blur's gain on each eigenmode, if there is a blur."""
+    gains: Callable[[Modes], Array] | None = None
+    """The blur's squared gain on each wave, if there is a blur."""
     is_exact: bool = True
-    """Whether the blur really comes first, and is not only close to doing so."""
+    """Whether that is the whole truth, and not only close to it."""
+    neighbours: dict[int, Array] = field(default_factory=dict)
+    """Each datum's nearest ones, by their number; kept through changes of prior and noise."""
 
-    def blurred(self, power: Array) -> Array:
-        """The power on the eigenmodes that is left after the blur."""
-        return power * self.gains() ** 2 if self.gains else power
+    def __mul__(self, factor: float) -> Stencils:
+        return replace(self, rows=self.rows * factor)
+
+    def blurred(self, waves: Waves) -> Waves:
+        return Waves(waves.modes, waves.power * self.gains(waves.modes)) if self.gains else waves
 
     def cell_weights(self) -> Array:
         """The weight of the data, shared out among the cells that they read."""
@@ -162,7 +181,7 @@ class Response:
         return self.apply(source) / np.where(overlap > 0, overlap, 1)
 
     def scaled(self, factor: float) -> Response:
-        stencils = self.stencils and self.stencils._replace(rows=self.stencils.rows * factor)
+        stencils = self.stencils and self.stencils * factor
         return Response(
             self.size,
             lambda signal: factor * self.apply(signal),

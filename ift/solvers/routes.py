@@ -1,22 +1,25 @@
 """Ways to solve the linear Gaussian model that never form a matrix."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import NamedTuple
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ift.runtime import Array
 from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_dot, row_norm
 from ift.solvers.lanczos import log_quadratic_form
-from ift.solvers.model import Model, Waves
-from ift.solvers.preconditioner import preconditioner
+from ift.solvers.local_mean import local_mean_preconditioner
+from ift.solvers.model import Model, Waves, sparse_map
+from ift.solvers.neighbours import has_neighbours, neighbour_factor
 from ift.solvers.probing import probe_batches
 from ift.solvers.variance import sampled_variance
-from ift.spaces.arrays import ArrayMap, flattened
+from ift.spaces.arrays import flattened
 
 _EXACT_TRACE_SIZE = 256
 _TRACE_PROBES = 16
+_LOCAL_MEAN_STEPS = 70
 # An error of this size in each sample adds well under 1% to the variance.
 _VARIANCE_TOLERANCE = 0.05
 
@@ -28,6 +31,8 @@ class Estimate(NamedTuple):
 
 class Route(ABC):
     """A solver for one model. All that it takes and gives are batches of rows."""
+
+    _neighbours = 24
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -61,39 +66,30 @@ class Route(ABC):
         return sampled_variance(self.model, lambda n: self.deviations(n, rng, _VARIANCE_TOLERANCE))
 
     def log_det(self, rng: np.random.Generator) -> Estimate:
-        """ln det K."""
-        size = self.model.response.size
+        """ln det K. With a sparse L near K^(−½), probes need find only the small ln det(L K Lᵀ)."""
+        size, factor = self.model.response.size, self._factor
+        whiten, back = (
+            (sparse_map(factor), sparse_map(factor.T)) if factor is not None else (np.asarray,) * 2
+        )
+        known = 0.0 if factor is None else -2 * np.log(factor.diagonal()).sum()
         count = size if size <= _EXACT_TRACE_SIZE else _TRACE_PROBES
-        accuracy = 1e-7 if count == size else 0.02 * np.sqrt(size) / count
-        control, trace = self._log_control if count < size else (np.zeros_like, 0.0)
+        accuracy = 1e-7 if count == size else 1e-3 * np.sqrt(size) / count
         terms = np.concatenate(
             [
-                log_quadratic_form(lambda x: self.model.data_covariance(x)[0], probes, accuracy)
-                - row_dot(probes, control(probes))[:, 0]
-                for probes in probe_batches(size, count, rng)
+                log_quadratic_form(
+                    lambda x: whiten(self.model.data_covariance(back(x))[0]), z, accuracy
+                )
+                for z in probe_batches(size, count, rng)
             ]
         )
         error = 0.0 if count == size else np.sqrt(count) * terms.std(ddof=1)
-        return Estimate(float(terms.sum() + trace), float(error))
+        return Estimate(float(known + terms.sum()), float(error))
 
     @cached_property
-    def _log_control(self) -> tuple[ArrayMap, float]:
-        """A map near ln K whose trace is known, so that probes need find only the difference."""
-        waves, response = self.model.prior.waves, self.model.response
-        rows = response.rows
-        if waves is None or rows is None or rows.nnz > rows.shape[0] or self.model.noise:
-            return np.zeros_like, 0.0
-        if waves.modes.mean_square is None:
-            return np.zeros_like, 0.0
-        per_cell = waves.modes.cells_per_volume
-        weight = np.exp(np.mean(np.log(rows.data**2)))
-        log_k = Waves(waves.modes, np.log1p(weight * per_cell * waves.power) / per_cell)
-        smooth, reads = (
-            flattened(log_k.filter, waves.modes.cells),
-            type(response).of_rows(rows.sign()),
+    def _factor(self) -> Any:
+        return (
+            neighbour_factor(self.model, self._neighbours) if has_neighbours(self.model) else None
         )
-        trace = rows.nnz * float(log_k.variance())
-        return lambda data: reads.apply(smooth(reads.transpose(data))), trace
 
 
 class HarmonicRoute(Route):
@@ -111,7 +107,7 @@ class HarmonicRoute(Route):
         waves, stencils = model.prior.waves, model.response.stencils
         assert waves and stencils and model.response.uniform_weight
         weight = model.response.uniform_weight * waves.modes.cells_per_volume
-        self._signal_to_noise = weight * stencils.blurred(waves.power)
+        self._signal_to_noise = weight * stencils.blurred(waves).power
         self._posterior = Waves(waves.modes, waves.power / (1 + self._signal_to_noise))
 
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
@@ -130,11 +126,16 @@ class HarmonicRoute(Route):
 
 
 class DataRoute(Route):
-    """Preconditioned conjugate gradients on K, in the space of the data."""
+    """Preconditioned conjugate gradients on K, in the space of the data.
 
-    def __init__(self, model: Model) -> None:
+    A `single` solve repays less set-up: it takes fewer neighbours, and first tries local means for
+    as long as the neighbour factor would have taken to build.
+    """
+
+    def __init__(self, model: Model, single: bool = False) -> None:
         super().__init__(model)
-        self._precondition = preconditioner(model)
+        self._neighbours = self._neighbours // 2 if single else self._neighbours
+        self._local_means = local_mean_preconditioner(model) if single else None
 
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
         def is_settled(x: Array, residual: Array) -> Array:
@@ -142,14 +143,22 @@ class DataRoute(Route):
             misfit = np.maximum(row_norm(x), np.sqrt(data.shape[1]))
             return row_norm(residual) <= _share_of_error_bars(tolerance) * misfit
 
-        return conjugate_gradient(
+        run = partial(
+            conjugate_gradient,
             self.model.data_covariance,
             data,
             tolerance,
-            precondition=self._precondition,
             offset=offset,
             is_settled=is_settled,
         )
+        if self._local_means is not None:
+            with suppress(SolveError):
+                return run(precondition=self._local_means, max_iterations=_LOCAL_MEAN_STEPS)
+            self._local_means = None
+        if self._factor is None:
+            return run()
+        whiten, back = sparse_map(self._factor), sparse_map(self._factor.T)
+        return run(precondition=lambda residual: back(whiten(residual)))
 
 
 class LatentRoute(Route):

@@ -72,13 +72,9 @@ def _groups(model: Model) -> Array:
     modes = waves.modes
     weight = stencils.cell_weights().reshape(modes.cells)
     typical = np.mean(weight[weight > 0]) if weight.any() else 1.0
-    gain = weight.mean() * modes.cells_per_volume * waves.power
-    resolved = modes.mean_square * gain / (1 + gain) + np.finfo(float).tiny
     # The finest distance is that which the data resolve.
-    ratios = [
-        k**2 / (np.average(modes.spread(k**2, factor), weights=resolved) or 1)
-        for factor, k in enumerate(modes.wavenumbers)
-    ]
+    resolved = stencils.blurred(waves).resolved_wavenumbers(weight.mean())
+    ratios = [(k / scale) ** 2 for k, scale in zip(modes.wavenumbers, resolved, strict=True)]
     features = [weight * typical / (weight + 10 * typical) * 11]
     for scale in _SCALES:
         window = outer(np.exp(-(scale**2) * ratio / 2) for ratio in ratios)

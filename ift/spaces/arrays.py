@@ -89,3 +89,11 @@ def describe_bad(bad: Array, values: Array, what: str) -> str:
         f"{np.count_nonzero(bad)} of {bad.size} {what}; "
         f"the first is {values[first]} at index {index}"
     )
+
+
+def wrapped(weights: Array, axis: int, period: int) -> Array:
+    """Weights that are centred along one axis, on a periodic line with the centre in cell 0."""
+    weights = np.moveaxis(weights, axis, 0)
+    line = np.zeros((period, *weights.shape[1:]), weights.dtype)
+    np.add.at(line, (np.arange(len(weights)) - len(weights) // 2) % period, weights)
+    return np.moveaxis(line, 0, axis)

@@ -103,7 +103,7 @@ class Space:
         def transpose(values: Array) -> Array:
             return self.cell_volume * smooth(values)
 
-        return Blur(apply, transpose, lambda: self.eigenmodes.evaluate(transfers))
+        return Blur(apply, transpose, lambda modes: modes.evaluate(transfers) ** 2)
 
     def blur_by_kernel(self, kernel: Profile | Array) -> Blur:
         """The convolution with a function of distance, or with an array of cell weights."""

@@ -9,7 +9,7 @@ import numpy as np
 from ift.runtime import Array
 from ift.spaces.arrays import as_shape
 from ift.spaces.base import Space
-from ift.spaces.modes import HarmonicModes, Modes
+from ift.spaces.modes import HarmonicModes, Modes, PairCovariance
 
 
 class DataSpace(Space):
@@ -36,10 +36,22 @@ class DataSpace(Space):
 
     @cached_property
     def eigenmodes(self) -> Modes:
-        return HarmonicModes(self, mean_square=1 / self.size)
+        return _Points(self, mean_square=1 / self.size)
 
     def parameters(self) -> dict[str, Any]:
         return {"shape": self.shape, "is_complex": self.is_complex}
 
     def __repr__(self) -> str:
         return f"DataSpace({self.shape}{', is_complex=True' * self.is_complex})"
+
+
+class _Points(HarmonicModes):
+    """Each point is a wave of its own, and far from all the others."""
+
+    has_points = True
+
+    def points(self, cells: Array) -> list[Array]:
+        return [1e6 * cells[..., None]]
+
+    def pair_covariance(self, power: Array) -> PairCovariance:
+        return lambda a, b: np.where(a == b, power.ravel()[a], 0)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces import fft
-from ift.spaces.arrays import describe_bad, length_of
+from ift.spaces.arrays import describe_bad, length_of, wrapped
 from ift.spaces.modes import Blur
 from ift.spaces.spectrum import Profile, evaluate
 
@@ -31,15 +31,12 @@ def blur(
         size if wraps else fft.fast_size(size + width // 2)
         for size, width, wraps in zip(shape, weights.shape, periodic, strict=True)
     )
-    transfer = fft.real_fourier(_wrapped(weights, box))
-
-    def gains() -> Array:
-        mirrored = tuple(n if wraps else 2 * n for n, wraps in zip(shape, periodic, strict=True))
-        on_mirrored = fft.fourier(_wrapped(weights, mirrored), range(len(shape)))
-        return np.abs(on_mirrored[tuple(slice(size) for size in shape)])
-
+    on_box = weights
+    for axis, size in enumerate(box):
+        on_box = wrapped(on_box, axis, size)
+    transfer = fft.real_fourier(on_box)
     forward, backward = (fft.Circulant(shape, box, t) for t in (transfer, transfer.conj()))
-    return Blur(forward, backward, gains)
+    return Blur(forward, backward, lambda modes: modes.power_gains(weights))
 
 
 def _centred(weights: Array, ndim: int) -> Array:
@@ -54,14 +51,6 @@ def _centred(weights: Array, ndim: int) -> Array:
         if size % 2 == 0:
             weights = np.insert(weights, size, 0, axis) / 2 + np.insert(weights, 0, 0, axis) / 2
     return weights
-
-
-def _wrapped(weights: Array, box: tuple[int, ...]) -> Array:
-    """Centred weights on a periodic box, with their centre in the first cell."""
-    lags = ((np.arange(n) - n // 2) % size for n, size in zip(weights.shape, box, strict=True))
-    wrapped = np.zeros(box)
-    np.add.at(wrapped, np.ix_(*lags), weights)
-    return wrapped
 
 
 def _sampled(

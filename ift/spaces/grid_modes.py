@@ -11,9 +11,9 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces import fft
-from ift.spaces.arrays import ArrayMap, chunks, last_axes, length_of, outer
+from ift.spaces.arrays import ArrayMap, chunks, last_axes, length_of, outer, wrapped
 from ift.spaces.axis import Axis
-from ift.spaces.modes import Modes
+from ift.spaces.modes import Modes, PairCovariance
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -25,7 +25,7 @@ _LOOKUPS_PER_WAVE = 2
 class GridModes(Modes):
     """The waves of a box at least as large as the grid, cropped to the grid."""
 
-    has_kernel_table = True
+    has_kernel_table = has_points = True
 
     def __init__(self, axes: Sequence[Axis]) -> None:
         self._axes = axes
@@ -54,6 +54,39 @@ class GridModes(Modes):
         ]
         kernel = self._kernel(power)[np.ix_(*lags)]
         return fft.Circulant(self.cells, box, fft.real_fourier(kernel).real)
+
+    def points(self, cells: Array) -> list[Array]:
+        columns = []
+        for axis, index in zip(
+            self._axes, np.unravel_index(np.arange(math.prod(self.cells)), self.cells), strict=True
+        ):
+            if axis.period > axis.cells:
+                columns.append(axis.distance * index[cells])
+            else:
+                turn = 2 * np.pi / axis.cells
+                angle, radius = turn * index[cells], axis.distance / turn
+                columns += [radius * np.cos(angle), radius * np.sin(angle)]
+        return [np.stack(columns, axis=-1)]
+
+    def pair_covariance(self, power: Array) -> PairCovariance:
+        # In a table of signed lags, the place of a pair is the difference of its cells' places.
+        table = self._kernel(power)[np.ix_(*(np.abs(np.arange(1 - n, n)) for n in self.cells))]
+        places = np.arange(table.size).reshape(table.shape)[tuple(map(slice, self.cells))].ravel()
+        return lambda a, b: np.take(table, places[a] - (places[b] - table.size // 2))
+
+    def power_gains(self, weights: Array) -> Array:
+        """The squared gain of centred cell weights on each wave, made even along every axis."""
+        gains = weights.astype(complex)
+        for position, axis in enumerate(self._axes):
+            lags = np.arange(weights.shape[position]) - weights.shape[position] // 2
+            even = fft.fourier(wrapped(gains, position, axis.period), [position])
+            long = np.exp(np.outer(-2j * np.pi * axis.distance * lags, axis.k[axis.period :]))
+            gains = np.concatenate([even, _times(gains, long, position)], position)
+        squares = np.abs(gains) ** 2
+        for position, axis in enumerate(self._axes):
+            mirror = np.r_[0, axis.period - 1 : 0 : -1, len(axis.k) - 1 : axis.period - 1 : -1]
+            squares = (squares + np.take(squares, mirror, position)) / 2
+        return squares
 
     def gram(self, rows: csr_array, power: Array) -> Array | None:
         if not self._lookup_pays(rows):

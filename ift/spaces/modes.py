@@ -21,12 +21,16 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+PairCovariance = Callable[[Array, Array], Array]
+"""The covariance of pairs of cells, given as flat indices that broadcast together."""
+
+
 class Blur(NamedTuple):
-    """A convolution on arrays, and the size of its gain on each of the space's eigenmodes."""
+    """A convolution on arrays, and the square of its gain on each wave of any set of modes."""
 
     apply: ArrayMap
     transpose: ArrayMap
-    gains: Callable[[], Array]
+    power_gains: Callable[[Any], Array]
 
 
 class Modes(ABC):
@@ -42,6 +46,8 @@ class Modes(ABC):
     """Whether the waves are a complete orthonormal set that diagonalises stationary operators."""
     has_kernel_table = False
     """Whether `gram` can look the covariance up."""
+    has_points = False
+    """Whether `points` and `pair_covariance` are defined."""
     cells_per_volume: float
     """The number of cells over the volume of the space."""
 
@@ -84,6 +90,14 @@ class Modes(ABC):
             total += np.sum(self.synthesize(amplitudes) ** 2, axis=0)
         return total
 
+    def points(self, cells: Array) -> list[Array]:
+        """For each factor, where these cells lie in a flat space that keeps short distances."""
+        raise NotImplementedError
+
+    def pair_covariance(self, power: Array) -> PairCovariance:
+        """A quick way to entries of the kernel, close enough for a preconditioner."""
+        raise NotImplementedError
+
     def gram(self, rows: csr_array, power: Array) -> Array | None:
         """`rows` C `rows`ᵀ, or None if there is no quicker way than to filter each row."""
         return None
@@ -114,10 +128,11 @@ class ProductModes(Modes):
     """Every product of one wave from each factor."""
 
     def __init__(self, factors: Sequence[Modes]) -> None:
-        self._factors = factors
+        self.factors = factors
         self.cells = sum((factor.cells for factor in factors), ())
         self.wavenumbers = sum((factor.wavenumbers for factor in factors), ())
         self.cells_per_volume = math.prod(factor.cells_per_volume for factor in factors)
+        self.has_points = all(factor.has_points for factor in factors)
         self.is_exact = all(factor.is_exact for factor in factors)
         squares = [
             np.broadcast_to(factor.mean_square, factor.shape)
@@ -128,14 +143,41 @@ class ProductModes(Modes):
 
     def synthesize(self, amplitudes: Array) -> Array:
         after = 0
-        for factor in reversed(self._factors):
+        for factor in reversed(self.factors):
             amplitudes = along(factor.synthesize, amplitudes, len(factor.shape), after)
             after += len(factor.cells)
         return amplitudes
 
     def project(self, values: Array) -> Array:
         after = 0
-        for factor in reversed(self._factors):
+        for factor in reversed(self.factors):
             values = along(factor.project, values, len(factor.cells), after)
             after += len(factor.shape)
         return values
+
+    def points(self, cells: Array) -> list[Array]:
+        parts = zip(self.factors, self._split(cells), strict=True)
+        return [points for factor, part in parts for points in factor.points(part)]
+
+    def pair_covariance(self, power: Array) -> PairCovariance:
+        # The power is a product of one spectrum for each factor, but for any offset at k = 0.
+        varying = outer((k > 0) | ~k.any() for k in self.wavenumbers)
+        table = power.reshape([factor.size for factor in self.factors])
+        pivot = np.unravel_index(np.argmax(power * varying), table.shape)
+        pairs = [
+            factor.pair_covariance(
+                table[(*pivot[:i], slice(None), *pivot[i + 1 :])].reshape(factor.shape)
+            )
+            for i, factor in enumerate(self.factors)
+        ]
+        scale = (table[pivot] or 1.0) ** (1 - len(pairs))
+
+        def between(a: Array, b: Array) -> Array:
+            parts = zip(pairs, self._split(a), self._split(b), strict=True)
+            return math.prod((pair(x, y) for pair, x, y in parts), start=scale)
+
+        return between
+
+    def _split(self, cells: Array) -> tuple[Array, ...]:
+        sizes = [math.prod(factor.cells) for factor in self.factors]
+        return tuple(cells // math.prod(sizes[i + 1 :]) % size for i, size in enumerate(sizes))

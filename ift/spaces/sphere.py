@@ -9,8 +9,9 @@ from ift.runtime import Array
 from ift.spaces import sht
 from ift.spaces.arrays import as_shape, batch_of, describe_bad, last_axes, on_both_parts
 from ift.spaces.base import HarmonicSpace, Space
-from ift.spaces.modes import Blur, HarmonicModes, Modes
+from ift.spaces.modes import Blur, Modes
 from ift.spaces.spectrum import Profile, evaluate
+from ift.spaces.sphere_modes import SphereModes
 from ift.spaces.stencils import Stencil, linear_stencil, product_stencil
 
 _HEALPIX_REFINEMENTS = 3
@@ -54,7 +55,7 @@ class Sphere(Space):
 
     @cached_property
     def eigenmodes(self) -> Modes:
-        return HarmonicModes(self, mean_square=1 / (4 * np.pi))
+        return SphereModes(self)
 
     def blur_by_kernel(self, kernel: Profile | Array) -> Blur:
         if not callable(kernel):

@@ -1,0 +1,47 @@
+"""Spherical harmonics as the waves of a covariance."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.spaces.modes import HarmonicModes, PairCovariance
+
+_NODES_PER_MULTIPOLE, _TABLE_ROWS_PER_NODE = 16, 32
+
+
+class SphereModes(HarmonicModes):
+    """The covariance of two cells is Σ (2ℓ + 1) C_ℓ P_ℓ(cos angle) / 4π."""
+
+    has_points = True
+
+    def __init__(self, sphere: Any) -> None:
+        super().__init__(sphere, mean_square=1 / (4 * np.pi))
+
+    def points(self, cells: Array) -> list[Array]:
+        return [np.stack([axis[cells] for axis in self._directions], axis=-1)]
+
+    def pair_covariance(self, power: Array) -> PairCovariance:
+        from scipy.interpolate import CubicSpline
+
+        series = np.bincount(self.wavenumbers[0].astype(int), power) / (4 * np.pi)
+        angles = np.linspace(0, np.pi, _NODES_PER_MULTIPOLE * len(series) + 64)
+        values = np.polynomial.legendre.legval(np.cos(angles), series)
+        # The table runs over the chord, which is quicker to find than the angle.
+        rows = _TABLE_ROWS_PER_NODE * len(angles)
+        half_chords = np.minimum(np.arange(rows + 2) / rows, 1)
+        table = CubicSpline(angles, values, bc_type="clamped")(2 * np.arcsin(half_chords))
+        slopes = np.diff(table)
+
+        def between(a: Array, b: Array) -> Array:
+            place = np.sqrt(sum((axis[a] - axis[b]) ** 2 for axis in self._directions)) * (rows / 2)
+            row = place.astype(np.intp)
+            return table[row] + slopes[row] * (place - row)
+
+        return between
+
+    @cached_property
+    def _directions(self) -> tuple[Array, ...]:
+        theta, phi = (axis.ravel() for axis in self._space.coordinates())
+        return np.sin(theta) * np.cos(phi), np.sin(theta) * np.sin(phi), np.cos(theta)
