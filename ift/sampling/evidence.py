@@ -58,6 +58,9 @@ class Evidence:
         self.history, self.partition, self.space = history, partition, space
         self.pool = Pool(space.cube.ndim)
         self._upper_limits: list[list[float]] = [[] for _ in partition.peaks]
+        # Resampling by chains can lose a share of the posterior of the order of their rounds
+        # over the live points. A tenth of that covers what refinement was seen to leave.
+        self._least_doubt = 0.1 * float(np.sum(history.replaced_by_chain / history.live_counts**2))
         self._divide_history()
         self._absorb(space.batches)
         self._estimate()
@@ -67,6 +70,7 @@ class Evidence:
         # Chains leave thin parts of a mode to chance. Each refit reaches further into them, so
         # a run that used chains gets several stages, whatever the error seems to be.
         least = min(self.space.chain_calls / 10, _DRAWS_AFTER_CHAINS)
+        precision = max(precision, 1.3 * self._least_doubt)
         spent, fewest_stages, limit = 0, 1, np.inf
         for stage in range(_MOST_STAGES):
             excess = (self.error / precision) ** 2
@@ -159,13 +163,10 @@ class Evidence:
         weighted, limits = self.weighted[mode], self._upper_limits[mode]
         if weighted.error >= self.nested[mode].error:
             return self.nested[mode]
-        # An estimate that outgrows its earlier error bars may still be rising. It is doubted by
-        # its recent rise, and by the share of a few live points, which chains can lose unseen.
+        # An estimate that has lately outgrown its error bars may well rise as much again.
         limits.append(weighted.log_z + _SIGMAS * weighted.error)
-        doubt = max(0, weighted.log_z - min(limits[len(limits) // 3 :]))
-        if self.space.chain_calls and weighted.log_z > min(limits):
-            doubt += 4 / self.history.live_counts[0]
-        return weighted._replace(doubt=weighted.doubt + doubt)
+        rise = max(0, weighted.log_z - min(limits[len(limits) // 3 :]))
+        return weighted._replace(doubt=weighted.doubt + rise + self._least_doubt)
 
     def _sum_modes(self) -> None:
         log_zs = np.array([mode.log_z for mode in self.modes])
