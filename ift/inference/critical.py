@@ -50,6 +50,8 @@ class CriticalFilter(Estimator):
             raise ValueError(f"roughness must be positive and finite, not {roughness}")
         self.measurement = Measurement(R, Noise(R.target, 1.0) if N is None else N)
         super().__init__(R.target, R.domain)
+        if not R.target.size:
+            raise ValueError("there are no data: the response sees no cell")
         self.prior_mean = None if mean is None else self.measurement.prior_mean(mean)
         self._infers_noise, self._roughness, self._finds_peaks = N is None, roughness, peaks
         self._max_iterations, self._tolerance, self._method = max_iterations, tolerance, method

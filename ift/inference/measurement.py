@@ -1,5 +1,7 @@
 """A linear measurement with Gaussian noise, in units of that noise."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -18,8 +20,6 @@ class Measurement:
             if not isinstance(op, LinearOperator):
                 raise TypeError(f"{name} must be a linear operator, not {type(op).__name__}")
         require_same(N.domain, R.target, "the noise must lie on the response's target")
-        if not R.target.size:
-            raise ValueError("there are no data: the response sees no cell")
         is_white = isinstance(N, Diagonal)
         sigma = Noise(R.target, np.sqrt(N.diagonal(rng=0).values))
         self.R, self.whiten = R, sigma.inverse.sqrt.adjoint
@@ -34,7 +34,7 @@ class Measurement:
         if np.iscomplexobj(d.finite_values("data")) and not d.space.is_complex:
             raise TypeError(f"the data are complex, but the response's target is real: {d.space}")
         residual = d if signal is None else d - self.R(signal)
-        return self.whiten(residual).values.reshape(-1, self.response.size)
+        return self.whiten(residual).values.reshape(math.prod(d.batch_shape), self.response.size)
 
     def prior_mean(self, mean: Field | ArrayLike) -> Field:
         """A user's `mean=` as one field on the signal's space."""

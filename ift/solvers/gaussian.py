@@ -13,6 +13,8 @@ from ift.solvers.routes import DataRoute, Estimate, HarmonicRoute, LatentRoute, 
 from ift.spaces.arrays import chunks
 
 TOLERANCE = 1e-3
+# The misfit is a sum over all data, and is wanted to a fraction of 1.
+_EVIDENCE_TOLERANCE = 1e-8
 _ROUTES: dict[str, Callable[[Model], Route]] = {
     "harmonic": HarmonicRoute,
     "dense": DenseRoute,
@@ -48,6 +50,8 @@ class GaussianSolver:
     def route(self, task: str) -> Route:
         """The route for "mean", "variance", "evidence", or the "fit" of a spectrum."""
         method = self._choose(task) if self._method == "auto" else self._method
+        # With no data the posterior is the prior, and an empty matrix gives that exactly.
+        method = method if self.model.response.size else "dense"
         single = method == "data" and task == "mean"
         if (method, single) not in self._routes:
             route = DataRoute(self.model, True) if single else _ROUTES[method](self.model)
@@ -84,7 +88,7 @@ class GaussianSolver:
         """ln p(d) for each row of whitened `data`, and the standard error that they share."""
         route = self.route("evidence")
         log_det: Estimate = route.log_det(rng)
-        x = route.solve(data, self.tolerance / 100).x
+        x = route.solve(data, min(self.tolerance, _EVIDENCE_TOLERANCE)).x
         misfit = row_dot(data, x)[:, 0]
         return -(misfit + log_det.value + data.shape[1] * np.log(2 * np.pi)) / 2, log_det.error / 2
 

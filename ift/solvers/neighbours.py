@@ -36,7 +36,7 @@ def has_neighbours(model: Model) -> bool:
         and terms
         and not model.noise
         and all(waves.modes.has_points for waves in terms)
-        and np.diff(stencils.rows.indptr).max() <= _WIDEST_STENCIL
+        and np.diff(stencils.rows.indptr).max(initial=0) <= _WIDEST_STENCIL
     )
 
 

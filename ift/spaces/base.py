@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABCMeta
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,14 @@ from ift.spaces.spectrum import Profile
 from ift.spaces.stencils import Stencil
 
 
-class Space:
+class _FrozenOnceBuilt(ABCMeta):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        space = super().__call__(*args, **kwargs)
+        space._built_from = tuple(vars(space))
+        return space
+
+
+class Space(metaclass=_FrozenOnceBuilt):
     """A set of cells with volumes.
 
     A subclass sets `shape` and `weights`; that gives it fields and operators. With `harmonic`,
@@ -25,6 +33,7 @@ class Space:
 
     shape: tuple[int, ...]
     is_complex = False
+    _built_from: tuple[str, ...] | None = None
 
     @cached_property
     def weights(self) -> Array:
@@ -119,14 +128,10 @@ class Space:
 
     def parameters(self) -> dict[str, Any]:
         """What defines this space; by default, the attributes that its constructor set."""
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if name == "weights" or not isinstance(getattr(type(self), name, 0), cached_property)
-        }
+        return {name: getattr(self, name) for name in self._built_from or ()}
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self):
+        if self._built_from is not None:
             raise AttributeError(f"spaces are immutable: make a new one to change {name}")
         super().__setattr__(name, value)
 
@@ -136,8 +141,7 @@ class Space:
         if not isinstance(other, Space) or type(self) is not type(other):
             return False
         mine, theirs = self.parameters(), other.parameters()
-        # `weights` is among the attributes only once it has been set or used.
-        return all(_same(mine[name], theirs[name]) for name in mine.keys() & theirs.keys())
+        return mine.keys() == theirs.keys() and all(_same(mine[key], theirs[key]) for key in mine)
 
     def __hash__(self) -> int:
         return hash((type(self), self.shape))

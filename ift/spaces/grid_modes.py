@@ -69,24 +69,24 @@ class GridModes(Modes):
         return [np.stack(columns, axis=-1)]
 
     def pair_covariance(self, power: Array) -> PairCovariance:
+        # A blur can leave the power uneven along an axis; the table of lags holds the even part.
+        for position, axis in enumerate(self._axes):
+            mirror = np.r_[0, axis.period - 1 : 0 : -1, len(axis.k) - 1 : axis.period - 1 : -1]
+            power = (power + np.take(power, mirror, position)) / 2
         # In a table of signed lags, the place of a pair is the difference of its cells' places.
         table = self._kernel(power)[np.ix_(*(np.abs(np.arange(1 - n, n)) for n in self.cells))]
         places = np.arange(table.size).reshape(table.shape)[tuple(map(slice, self.cells))].ravel()
         return lambda a, b: np.take(table, places[a] - (places[b] - table.size // 2))
 
     def power_gains(self, weights: Array) -> Array:
-        """The squared gain of centred cell weights on each wave, made even along every axis."""
+        """The squared gain of centred cell weights on each wave."""
         gains = weights.astype(complex)
         for position, axis in enumerate(self._axes):
             lags = np.arange(weights.shape[position]) - weights.shape[position] // 2
             even = fft.fourier(wrapped(gains, position, axis.period), [position])
             long = np.exp(np.outer(-2j * np.pi * axis.distance * lags, axis.k[axis.period :]))
             gains = np.concatenate([even, _times(gains, long, position)], position)
-        squares = np.abs(gains) ** 2
-        for position, axis in enumerate(self._axes):
-            mirror = np.r_[0, axis.period - 1 : 0 : -1, len(axis.k) - 1 : axis.period - 1 : -1]
-            squares = (squares + np.take(squares, mirror, position)) / 2
-        return squares
+        return np.abs(gains) ** 2
 
     def gram(self, rows: csr_array, power: Array) -> Array | None:
         if not self._lookup_pays(rows):

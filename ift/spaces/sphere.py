@@ -86,12 +86,13 @@ class Sphere(Space):
     def resample(self, values: Array, target: Space) -> Array:
         if not isinstance(target, Sphere):
             raise ValueError(f"cannot resample {self} to {target}: both must be spheres")
-        coefficients = self.analyse(values)
+        mean = self._mean(values)
+        coefficients = self.analyse(values - np.expand_dims(mean, last_axes(len(self.shape))))
         moved = np.zeros(coefficients.shape[:-1] + target.harmonic.shape, coefficients.dtype)
         shared = coefficients[..., self.harmonic.wavenumbers <= target.lmax]
         moved[..., target.harmonic.wavenumbers <= self.lmax] = shared
         result = target.from_harmonic(moved)
-        lost = self._mean(values) - target._mean(result)
+        lost = mean - target._mean(result)
         return result + np.expand_dims(lost, last_axes(len(target.shape)))
 
     def _mean(self, values: Array) -> Array:
