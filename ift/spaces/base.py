@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from abc import ABCMeta
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,9 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces.arrays import compact
+from ift.spaces.filter_bank import FilterBank, Kernel
 from ift.spaces.modes import Blur, HarmonicModes, Modes
+from ift.spaces.patches import Patches
 from ift.spaces.spectrum import Profile
 from ift.spaces.stencils import Stencil
 
@@ -74,6 +77,60 @@ class Space(metaclass=_FrozenOnceBuilt):
     def distance(self, a: Array, b: Array) -> Array:
         """The distance between positions, whose last axis holds the coordinates."""
         return np.linalg.norm(np.subtract(a, b), axis=-1)
+
+    @property
+    def coordinate_names(self) -> tuple[str, ...]:
+        """What a table calls each coordinate."""
+        ndim = self.ndim
+        return ("z", "y", "x")[-ndim:] if ndim <= 3 else tuple(f"x{i}" for i in range(ndim))
+
+    @property
+    def resolution(self) -> float:
+        """The side of a typical cell."""
+        return float((self.volume / self.size) ** (1 / self.ndim))
+
+    def cell_positions(self, cells: Array) -> Array:
+        """The centres of the cells with these flat indices."""
+        return self._positions[cells]
+
+    def offsets(self, centres: Array, positions: Array) -> Array:
+        """The steps from centres to positions, in flat coordinates; their length is `distance`."""
+        return positions - centres
+
+    def moved(self, centres: Array, offsets: Array) -> Array:
+        """The positions that have these `offsets` from the centres."""
+        return centres + offsets
+
+    def margins(self, positions: Array) -> tuple[Array, Array]:
+        """The least and the greatest offsets from positions that stay inside the space."""
+        return np.full(positions.shape, -np.inf), np.full(positions.shape, np.inf)
+
+    def embed(self, positions: Array) -> Array:
+        """Points in a flat space that keeps short distances, and lengthens none."""
+        return positions
+
+    def uniform_positions(self, unit: Array) -> Array:
+        """Maps uniform points of the unit cube to positions that are uniform in volume."""
+        raise self._lacks("uniform_positions")
+
+    def patches(self, centres: Array, reach: float) -> Patches:
+        """The cells near each of the centres."""
+        return Patches(self, centres, reach)
+
+    def filter_bank(self, kernels: Sequence[Kernel], reach: float) -> FilterBank:
+        """Sums under these kernels, centred on every cell."""
+        return FilterBank(self, kernels, reach)
+
+    @cached_property
+    def cell_tree(self) -> Any:
+        """A k-d tree of the embedded cell centres."""
+        from scipy.spatial import KDTree
+
+        return KDTree(self.embed(self._positions), balanced_tree=False)
+
+    @cached_property
+    def _positions(self) -> Array:
+        return self.positions()
 
     @property
     def harmonic(self) -> Space:

@@ -66,3 +66,19 @@ class Circulant:
             fft.c2c(spectrum, others, forward=False, out=spectrum, nthreads=threads)
         result = fft.c2r(spectrum[rows], [-1], lastsize=box[-1], forward=False, nthreads=threads)
         return result[..., : shape[-1]]
+
+
+class Correlator:
+    """Σ_k weights[k] values[x + k] on a periodic box, for a batch of weights, in single precision."""
+
+    def __init__(self, weights: Array, box: Sequence[int]) -> None:
+        padded = np.zeros((len(weights), *box))
+        padded[tuple(map(slice, weights.shape))] = weights
+        self._axes = last_axes(len(box))
+        self._transfers = (fft.r2c(padded, self._axes).conj() / np.prod(box)).astype(np.complex64)
+
+    def __call__(self, values: Array) -> Array:
+        spectra = fft.r2c(np.asarray(values, np.float32)) * self._transfers
+        return fft.c2r(
+            spectra, self._axes, values.shape[-1], forward=False, allow_overwriting_input=True
+        )

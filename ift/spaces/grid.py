@@ -1,7 +1,7 @@
 """Regular grids in any dimension, and their Fourier partners."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +12,10 @@ from ift.spaces import fft, grid_blur, padding
 from ift.spaces.arrays import as_shape, describe_bad, last_axes, length_of, outer
 from ift.spaces.axis import Axis
 from ift.spaces.base import HarmonicSpace, Space
+from ift.spaces.filter_bank import FilterBank, GridFilterBank, Kernel
 from ift.spaces.grid_modes import GridModes, MirroredModes
 from ift.spaces.modes import Blur, Modes
+from ift.spaces.patches import GridPatches, Patches
 from ift.spaces.spectrum import Profile
 from ift.spaces.stencils import Stencil, linear_stencil, product_stencil
 
@@ -58,9 +60,38 @@ class RGSpace(Space):
         return tuple(np.meshgrid(*centres, indexing="ij"))
 
     def distance(self, a: Array, b: Array) -> Array:
-        offset = np.subtract(a, b)
-        turns = np.round(offset / self.lengths) * self.periodic
-        return np.linalg.norm(offset - turns * self.lengths, axis=-1)
+        return np.linalg.norm(self.offsets(a, b), axis=-1)
+
+    def cell_positions(self, cells: Array) -> Array:
+        index = np.stack(np.unravel_index(cells, self.shape), axis=-1)
+        return self.origin + (index + 0.5) * self.distances
+
+    def offsets(self, centres: Array, positions: Array) -> Array:
+        offset = np.subtract(positions, centres)
+        return offset - np.round(offset / self.lengths) * self.periodic * self.lengths
+
+    def moved(self, centres: Array, offsets: Array) -> Array:
+        ends = centres + offsets
+        return ends - np.floor((ends - self.origin) / self.lengths) * self.periodic * self.lengths
+
+    def margins(self, positions: Array) -> tuple[Array, Array]:
+        start, endless = self.origin - positions, np.where(self.periodic, np.inf, 0)
+        return start - endless, start + self.lengths + endless
+
+    def embed(self, positions: Array) -> Array:
+        radii = np.array(self.lengths) / (2 * np.pi)
+        cosines, sines = radii * np.cos(positions / radii), radii * np.sin(positions / radii)
+        first = np.where(self.periodic, cosines, positions)
+        return np.concatenate([first, sines[..., list(self.periodic)]], axis=-1)
+
+    def uniform_positions(self, unit: Array) -> Array:
+        return self.origin + unit * self.lengths
+
+    def patches(self, centres: Array, reach: float) -> Patches:
+        return GridPatches(self, centres, reach)
+
+    def filter_bank(self, kernels: Sequence[Kernel], reach: float) -> FilterBank:
+        return GridFilterBank(self, kernels, reach)
 
     @cached_property
     def harmonic(self) -> "FourierSpace":

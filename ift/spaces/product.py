@@ -47,6 +47,22 @@ class ProductSpace(Space):
         parts = zip(self.factors, self._split(a), self._split(b), strict=True)
         return np.sqrt(sum(factor.distance(x, y) ** 2 for factor, x, y in parts))
 
+    def offsets(self, centres: Array, positions: Array) -> Array:
+        return self._by_factor("offsets", centres, positions)
+
+    def moved(self, centres: Array, offsets: Array) -> Array:
+        return self._by_factor("moved", centres, offsets)
+
+    def embed(self, positions: Array) -> Array:
+        return self._by_factor("embed", positions)
+
+    def uniform_positions(self, unit: Array) -> Array:
+        return self._by_factor("uniform_positions", unit)
+
+    def _by_factor(self, method: str, *positions: Array) -> Array:
+        parts = zip(self.factors, *map(self._split, positions), strict=True)
+        return np.concatenate([getattr(factor, method)(*own) for factor, *own in parts], axis=-1)
+
     @cached_property
     def harmonic(self) -> Space:
         return ProductSpace(*(factor.harmonic for factor in self.factors))

@@ -1,14 +1,16 @@
 """The unit sphere: HEALPix and Gauss-Legendre pixels, and their spherical harmonics."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces import sht
+from ift.spaces import sht, tangent
 from ift.spaces.arrays import as_shape, batch_of, describe_bad, last_axes, on_both_parts
 from ift.spaces.base import HarmonicSpace, Space
+from ift.spaces.filter_bank import FilterBank, HarmonicFilterBank, Kernel
 from ift.spaces.modes import Blur, Modes
 from ift.spaces.spectrum import Profile, evaluate
 from ift.spaces.sphere_modes import SphereModes
@@ -38,6 +40,25 @@ class Sphere(Space):
         halves = np.sin((a - b) / 2) ** 2
         haversine = halves[..., 0] + np.sin(a[..., 0]) * np.sin(b[..., 0]) * halves[..., 1]
         return 2 * np.arcsin(np.sqrt(np.clip(haversine, 0, 1)))
+
+    @property
+    def coordinate_names(self) -> tuple[str, ...]:
+        return "theta", "phi"
+
+    def offsets(self, centres: Array, positions: Array) -> Array:
+        return tangent.offsets(centres, positions)
+
+    def moved(self, centres: Array, offsets: Array) -> Array:
+        return tangent.moved(centres, offsets)
+
+    def embed(self, positions: Array) -> Array:
+        return tangent.frame(positions)[0]
+
+    def uniform_positions(self, unit: Array) -> Array:
+        return np.stack([np.arccos(1 - 2 * unit[..., 0]), 2 * np.pi * unit[..., 1]], axis=-1)
+
+    def filter_bank(self, kernels: Sequence[Kernel], reach: float) -> FilterBank:
+        return HarmonicFilterBank(self, kernels, reach)
 
     @cached_property
     def harmonic(self) -> "LMSpace":
