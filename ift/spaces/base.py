@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from abc import ABCMeta
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 

@@ -69,7 +69,7 @@ class Circulant:
 
 
 class Correlator:
-    """Σ_k weights[k] values[x + k] on a periodic box, for a batch of weights, in single precision."""
+    """Σ_k weights[k] values[x + k] on a periodic box, for several weights, in single precision."""
 
     def __init__(self, weights: Array, box: Sequence[int]) -> None:
         padded = np.zeros((len(weights), *box))
