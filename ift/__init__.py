@@ -20,6 +20,10 @@ _HOMES = {
         "MatrixOperator", "Noise", "OnFactor", "Operator", "from_scipy",
     ],
     "ift.inference": ["CriticalFilter", "Posterior", "WienerFilter"],
+    "ift.inference.detection": [
+        "Detections", "Elliptical", "Gaussian", "LogUniform", "Moffat", "RoundProfile",
+        "SourceDetector", "SourceFlag", "SourceModel", "SourceProfile",
+    ],
     "ift.sampling": ["Mode", "NestedResult", "nested_sample"],
 }  # fmt: skip
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

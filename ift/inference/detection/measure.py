@@ -1,0 +1,127 @@
+"""The evidence and posterior of each source, with its neighbours integrated out."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ift.inference.detection import fitting
+from ift.inference.detection.integrals import Integrals, Integrands
+from ift.inference.detection.likelihood import LocalLikelihood
+from ift.inference.detection.neighbours import overlapping
+from ift.inference.detection.population import Population
+from ift.inference.detection.scenes import Residual, Scenes, by_size
+from ift.inference.detection.screen import Candidates
+from ift.inference.detection.search import BLENDED, LARGEST_GROUP
+from ift.runtime import Array
+
+Integrate = Callable[[Integrands, Array], Integrals]
+"""Takes the integrands and the numbers of their sources."""
+
+
+def measure(
+    residual: Residual, found: Candidates, subtracted: int, log_density: float, integrate: Integrate
+) -> tuple[Integrals, Array]:
+    """Integrals for `found`, of which the first `subtracted` are in the model; and which blend.
+
+    The means have positions in place of shifts.
+    """
+    population, rows = residual.population, found.rows
+    everyone = np.arange(len(rows))
+    pairs = overlapping(population, rows, rows[:subtracted], BLENDED)
+    order = np.lexsort((-pairs.overlap, pairs.first))
+    order = order[pairs.first[order] != pairs.second[order]]
+    first, second = pairs.first[order], pairs.second[order]
+    nearest = np.arange(len(first)) - np.searchsorted(first, first) < LARGEST_GROUP - 1
+    groups = by_size(np.r_[everyone, first[nearest]], np.r_[everyone, second[nearest]])
+
+    def work(scenes: Scenes) -> tuple[Array, Integrals]:
+        own = scenes.members[:, 0]
+        amplitudes = population.amplitudes(rows)[scenes.members]
+        integrands, correction = _integrands(
+            population, scenes, amplitudes, own < subtracted, log_density
+        )
+        result = integrate(integrands, own)
+        result.log_evidence[:] += correction
+        shifts = population.positions(result.mean)
+        shifts[:] = population.space.moved(scenes.centres, shifts)
+        return own, result
+
+    # A faint source may be larger than its best fit, and elsewhere.
+    reaches = population.reaches(rows) * (1 + np.minimum(2 / found.snr, 0.5))
+    places, parts = zip(
+        *residual.on_scenes(work, rows, reaches, groups, centred_on_first=True), strict=True
+    )
+    order = np.argsort(np.concatenate(places))
+    integrals = Integrals(*(np.concatenate(part)[order] for part in zip(*parts, strict=True)))
+    return integrals, np.isin(everyone, first)
+
+
+def _integrands(
+    population: Population, scenes: Scenes, amplitudes: Array, in_model: Array, log_density: float
+) -> tuple[Integrands, Array]:
+    """The first member's integrand, and what has to be added to the logarithm of its integral."""
+    points, local = scenes.points, scenes.local
+    own = np.zeros(amplitudes.shape)
+    own[:, 0] = amplitudes[:, 0] * in_model
+    restored = local.weigh(scenes.light(population, own))[:, 0]
+    local, correction = local.plus(restored), np.zeros(len(points))
+    if points.shape[1] > 1:
+        local, correction = _without_neighbours(
+            population, scenes, local, restored, amplitudes, in_model, log_density
+        )
+    guess = fitting.evaluate(population, local, points[:, :1], amplitudes[:, :1])
+    scales = guess.scales[:, 0, 1:]
+    covariance = guess.covariances()[:, 0, 1:, 1:] * scales[:, None] * scales[..., None]
+    low, high = population.bounds(points[:, 0], scenes.centres, fitting.POSITION_RANGE / 2)
+    return Integrands(population, local, low, high, points[:, 0], covariance), correction
+
+
+def _without_neighbours(
+    population: Population,
+    scenes: Scenes,
+    local: LocalLikelihood,
+    restored: Array,
+    amplitudes: Array,
+    in_model: Array,
+    log_density: float,
+) -> tuple[LocalLikelihood, Array]:
+    """Integrate the neighbours out, as linear in their parameters.
+
+    That holds near their fit, but not where the source is taken away. So the evidence for its
+    absence comes from a new fit of the neighbours alone.
+    """
+    points, amplitudes = scenes.points[:, 1:], amplitudes[:, 1:]
+    basis = fitting.basis(population, local, points)
+    light = amplitudes[:, None] @ basis[:, :, 0]
+    whole = local.plus(local.weigh(light)[:, 0])
+    present = fitting.evaluate(population, whole, points, amplitudes)
+    slopes = fitting.slopes(population, amplitudes, basis.shape[2])[..., None]
+    whiten = np.linalg.inv(np.linalg.cholesky(present.curvature))
+    modes = whiten @ (slopes * basis.reshape(*slopes.shape[:2], -1))
+    absorbed, columns = (modes @ restored[..., None]).swapaxes(1, 2), local.weigh(modes)
+
+    correction = np.zeros(len(points))
+    if in_model.any():
+        start = points[in_model]
+        bounds = population.bounds(start, scenes.centres[in_model, None], fitting.POSITION_RANGE)
+        absent = fitting.fit(population, whole[in_model], start, *bounds)
+        linear = present.log_evidence + 0.5 * np.sum(absorbed**2, axis=(1, 2))
+        correction[in_model] = linear[in_model] - absent.log_evidence
+        correction[in_model] = correction[in_model] + _stand_in_odds(
+            population, scenes.points[in_model], absent, log_density
+        )
+    return local.plus(-(absorbed @ columns)[:, 0]).with_columns(columns, -1), correction
+
+
+def _stand_in_odds(
+    population: Population, points: Array, absent: fitting.Fit, log_density: float
+) -> Array:
+    """ln of the odds of a neighbour that moves into the place of a source which is taken away.
+
+    Such a test doubts the neighbour, not the source: one of the two is there in either case.
+    """
+    before, after = population.positions(points), population.positions(absent.points)
+    to_source = np.linalg.norm(after - before[:, :1], axis=2)
+    stands_in = to_source < np.linalg.norm(after - before[:, 1:], axis=2)
+    log_odds = absent.member_evidences()[0] + log_density
+    return np.max(np.where(stands_in, log_odds, 0), axis=1, initial=0)

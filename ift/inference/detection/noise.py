@@ -1,0 +1,229 @@
+"""N⁻¹ on the cells that are seen, in units of the typical noise."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ift.field import Field
+from ift.inference.detection.likelihood import LocalLikelihood
+from ift.inference.detection.neighbours import close_pairs, coloured
+from ift.inference.detection.sources import Sources
+from ift.inference.wiener import WienerFilter
+from ift.operators import Diagonal, LinearOperator, Mask, Noise
+from ift.operators.algebra import Sum
+from ift.operators.structure import prior_from
+from ift.runtime import Array
+from ift.solvers.cg import conjugate_gradient
+from ift.spaces import Space, require_same
+from ift.spaces.arrays import compact, describe_bad, flattened
+from ift.spaces.patches import Patches
+
+_DATA_TOLERANCE, _PROBE_TOLERANCE = 1e-5, 2e-2
+# Where nothing is known of the noise but a covariance, this share of it is taken to be white.
+_WHITE_SHARE = 1e-6
+
+
+class Site(NamedTuple):
+    """A batch of patches, and the templates on which N⁻¹ has to be exact there."""
+
+    patches: Patches
+    centres: Array
+    reach: float
+    templates: Callable[[], Array]
+
+
+class WhiteNoise:
+    """Independent errors of standard deviation `sigma`, which broadcasts to the space."""
+
+    is_local = True
+
+    def __init__(self, space: Space, sigma: Array, seen: Array) -> None:
+        self.space, self.seen = space, seen
+        sigma = compact(np.broadcast_to(sigma, space.shape))
+        valid = np.isfinite(sigma) & (sigma > 0)
+        if not valid.all() and (bad := seen & ~valid).any():
+            everywhere = np.broadcast_to(sigma, space.shape)
+            raise ValueError(
+                describe_bad(bad, everywhere, "values of σ are not positive and finite")
+            )
+        self.unit = float(np.median(sigma[valid][:: 1 + sigma.size // 10_000]))
+        weights = np.divide(self.unit, sigma, out=np.zeros(sigma.shape), where=valid) ** 2
+        self.weights = np.broadcast_to(weights if seen.all() else weights * seen, space.shape)
+
+    def weighted(self, data: Array) -> Array:
+        """N⁻¹d."""
+        values = np.where(self.seen, data, 0.0)
+        values *= compact(self.weights)
+        values /= self.unit
+        return values
+
+    def subtract(self, stamps: Iterable[tuple[Patches, Array]], weighted: Array) -> None:
+        """Take sources out of N⁻¹d."""
+        for patches, rows in stamps:
+            patches.add(-rows * patches.take(self.weights), weighted)
+
+    def localise(self, sites: Sequence[Site], weighted: Array) -> Callable[[int], LocalLikelihood]:
+        """A function that gives the likelihood at each site."""
+
+        def at(index: int) -> LocalLikelihood:
+            patches = sites[index].patches
+            return LocalLikelihood.independent(
+                patches, patches.take(weighted), patches.take(self.weights)
+            )
+
+        return at
+
+    def gains(self, sources: Sources, rows: Array) -> Array:
+        """t†N⁻¹t over Σ weights · t², for each source."""
+        return np.ones(len(rows))
+
+    def log_likelihood(self, data: Array) -> float:
+        """ln of the density of data that hold only noise."""
+        weights = self.weights[self.seen] / self.unit**2
+        return float(-0.5 * np.sum(weights * data[self.seen] ** 2 - np.log(weights / (2 * np.pi))))
+
+
+class CorrelatedNoise(WhiteNoise):
+    """White noise plus any covariance. N⁻¹ is applied by conjugate gradients."""
+
+    is_local = False
+
+    def __init__(self, sigma: Array, covariance: LinearOperator, seen: Array) -> None:
+        space = covariance.domain
+        super().__init__(space, sigma, seen)
+        self._sigma, self._covariance = sigma, covariance
+        self._matrix = lambda x: covariance.apply(x / space.cell_volume) / self.unit**2
+        self._variances = np.divide(1, self.weights, out=np.zeros(space.shape), where=seen)
+        self._precondition = self._rough_inverse()
+
+    def weighted(self, data: Array) -> Array:
+        return self._solve(np.where(self.seen, data, 0.0) / self.unit, _DATA_TOLERANCE)
+
+    def subtract(self, stamps: Iterable[tuple[Patches, Array]], weighted: Array) -> None:
+        weighted -= self._solve(self._painted(stamps), _DATA_TOLERANCE)
+
+    def localise(self, sites: Sequence[Site], weighted: Array) -> Callable[[int], LocalLikelihood]:
+        """N⁻¹ is solved for on the span of the templates, and is a multiple of white beyond it."""
+        white = super().localise(sites, weighted)
+        locals_ = [white(index) for index in range(len(sites))]
+        bases = []
+        for site, local in zip(sites, locals_, strict=True):
+            templates = site.templates()
+            bases.append(
+                _inverse_root(templates @ local.weigh(templates).swapaxes(1, 2)) @ templates
+            )
+        solved = self._solve_on_patches(sites, bases)
+
+        def at(index: int) -> LocalLikelihood:
+            local, basis = locals_[index], bases[index]
+            gram = basis @ solved[index].swapaxes(1, 2)
+            gain = np.maximum(np.einsum("nii->ni", gram).max(axis=1), 1e-30)[:, None]
+            exact = _inverse_root((gram + gram.swapaxes(1, 2)) / 2) @ solved[index]
+            scaled = replace(local, weights=gain * local.weights)
+            rough = np.sqrt(gain)[..., None] * local.weigh(basis)
+            return scaled.with_columns(rough, -1).with_columns(exact, 1)
+
+        return at
+
+    def gains(self, sources: Sources, rows: Array) -> Array:
+        fields = (sources.render(row[None], 1e-4) * self.seen for row in rows)
+        return np.array(
+            [
+                np.vdot(t, self._solve(t, _PROBE_TOLERANCE)) / np.vdot(t, self.weights * t)
+                for t in fields
+            ]
+        )
+
+    def log_likelihood(self, data: Array) -> float:
+        R = Mask(self.space, self.seen)
+        N = Noise(R.target, np.broadcast_to(self._sigma, self.space.shape)[self.seen])
+        return float(
+            WienerFilter(R, N, self._covariance).posterior(data[self.seen], 0).log_evidence
+        )
+
+    def _solve_on_patches(self, sites: Sequence[Site], bases: list[Array]) -> list[Array]:
+        """Patches that lie apart share one solve."""
+        centres = np.concatenate([site.centres for site in sites])
+        reaches = np.concatenate([np.full(len(site.centres), site.reach) for site in sites])
+        pairs = close_pairs(self.space, centres, reaches, centres, reaches, np.sqrt(2))
+        colours = coloured(pairs.first, pairs.second, len(centres))
+        by_site = np.split(colours, np.cumsum([len(site.centres) for site in sites])[:-1])
+        solved = [np.zeros_like(basis) for basis in bases]
+        for colour in np.unique(colours):
+            for column in range(max(basis.shape[1] for basis in bases)):
+                parts = [
+                    (site.patches, (own == colour)[:, None], basis[:, column], result[:, column])
+                    for site, own, basis, result in zip(sites, by_site, bases, solved, strict=True)
+                    if column < basis.shape[1] and colour in own
+                ]
+                if parts:
+                    field = self._painted((patches, own * rows) for patches, own, rows, _ in parts)
+                    field = self._solve(field, _PROBE_TOLERANCE)
+                    for patches, own, _, result in parts:
+                        result += own * patches.take(field)
+        return solved
+
+    def _painted(self, stamps: Iterable[tuple[Patches, Array]]) -> Array:
+        values = np.zeros(self.space.shape)
+        for patches, rows in stamps:
+            patches.add(rows, values)
+        return values * self.seen
+
+    def _solve(self, values: Array, tolerance: float) -> Array:
+        shape = self.space.shape
+        if not values.any():
+            return values
+        matrix = flattened(lambda x: self.seen * self._matrix(x) + self._variances * x, shape)
+        solution = conjugate_gradient(
+            lambda x: (matrix(x), x),
+            values.reshape(1, -1),
+            tolerance,
+            precondition=self._precondition,
+        )
+        return solution.x.reshape(shape)
+
+    def _rough_inverse(self) -> Any:
+        """The inverse in the space's eigenmodes, if the covariance is stationary."""
+        covariance = self._covariance
+        terms = covariance.terms if isinstance(covariance, Sum) else (covariance,)
+        nearby = [prior_from(term).nearby for term in terms]
+        if any(part is None for part in nearby):
+            return None
+        waves = [part() for part in nearby if part is not None]
+        volume, modes = self.space.cell_volume, waves[0].modes
+        power = sum(part.power for part in waves) / self.unit**2 * modes.cells_per_volume
+        smooth = modes.filter(0.999 * power / (1 + power) / modes.cells_per_volume)
+        root = np.sqrt(self.weights) * np.ones(self.space.shape)
+        lift = np.sqrt(volume * modes.cells_per_volume)
+        return flattened(
+            lambda x: root * (root * x - lift * smooth(lift * root * x)), self.space.shape
+        )
+
+
+def noise_on(space: Space, noise: Any, seen: Array) -> WhiteNoise:
+    """The noise that a user gave as σ, a map of σ, or a covariance."""
+    if not isinstance(noise, LinearOperator):
+        sigma = noise if np.ndim(noise) == 0 else Field(space, noise).values
+        if np.iscomplexobj(sigma) or np.ndim(sigma) > len(space.shape):
+            raise ValueError("the noise must be one real σ, a map of σ, or a covariance operator")
+        return WhiteNoise(space, np.asarray(sigma, float), seen)
+    require_same(noise.domain, space, "the noise must lie on the detector's space")
+    terms = noise.terms if isinstance(noise, Sum) else (noise,)
+    variance = sum(term.diagonal().values for term in terms if isinstance(term, Diagonal))
+    others = [term for term in terms if not isinstance(term, Diagonal)]
+    if not others:
+        return WhiteNoise(space, np.sqrt(variance), seen)
+    covariance = Sum(*others) if len(others) > 1 else others[0]
+    if len(others) == len(terms):
+        variance = _WHITE_SHARE * np.mean(covariance.diagonal(8, rng=0).values)
+    return CorrelatedNoise(np.sqrt(variance), covariance, seen)
+
+
+def _inverse_root(gram: Array) -> Array:
+    """Rows that whiten the vectors with this Gram matrix; zero for those that depend on others."""
+    lengths = np.sqrt(np.maximum(np.einsum("nii->ni", gram), 1e-300))[:, None]
+    values, vectors = np.linalg.eigh(gram / lengths / lengths.swapaxes(1, 2))
+    scales = (values > 1e-6) / np.sqrt(np.maximum(values, 1e-6))
+    return scales[..., None] * vectors.swapaxes(1, 2) / lengths

@@ -1,0 +1,91 @@
+"""Small sets of sources, each with the data round it, in batches of equal size."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from ift.inference.detection.fitting import basis
+from ift.inference.detection.likelihood import LocalLikelihood
+from ift.inference.detection.noise import Site, WhiteNoise
+from ift.inference.detection.population import Population
+from ift.inference.detection.sources import in_threads
+from ift.runtime import Array
+
+T = TypeVar("T")
+
+# Sources are subtracted down to this many σ in a cell.
+_FAINTEST = 1e-3
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """n scenes of k sources. `local` holds the residual, from which all are still subtracted."""
+
+    members: Array
+    centres: Array
+    points: Array
+    local: LocalLikelihood
+
+    def light(self, population: Population, amplitudes: Array) -> Array:
+        """The sum of the members at these amplitudes, of shape (n, 1, size)."""
+        return amplitudes[:, None] @ population.templates(
+            self.local, *population.split(self.points)
+        )
+
+
+class Residual:
+    """N⁻¹(d − sources), and the work that is done on patches of it."""
+
+    def __init__(self, population: Population, noise: WhiteNoise, data: Array) -> None:
+        self.population, self.noise, self.weighted = population, noise, noise.weighted(data)
+
+    def exchange(self, old: Array, new: Array) -> None:
+        """Put the `old` sources back, and subtract the `new`."""
+        population, rows = self.population, np.concatenate([old, new])
+        population.amplitudes(rows)[: len(old)] *= -1
+        level = _FAINTEST / np.maximum(np.abs(population.amplitudes(rows)), 1)
+        self.noise.subtract(population.stamps(rows, level), self.weighted)
+
+    def on_scenes(
+        self,
+        work: Callable[[Scenes], T],
+        rows: Array,
+        reaches: Array,
+        groups: Sequence[Array],
+        centred_on_first: bool = False,
+    ) -> list[T]:
+        """Do `work` on batches of scenes. Each of `groups` has indices of `rows`, of shape (n, k)."""
+        population, space = self.population, self.population.space
+        sites, contents = [], []
+        for members in groups:
+            positions = population.positions(rows[members])
+            offsets, spans = space.offsets(positions[:, :1], positions), reaches[members][..., None]
+            middle = ((offsets + spans).max(axis=1) + (offsets - spans).min(axis=1)) / 2
+            middle *= not centred_on_first
+            extents = (np.abs(offsets - middle[:, None]) + spans).max(axis=(1, 2))
+            centres = space.moved(positions[:, 0], middle)
+            points = population.to_points(rows[members], centres[:, None])
+            for some, reach in population.batches(extents, members.shape[1] * rows.shape[1]):
+                patches = space.patches(centres[some], reach)
+                templates = partial(_flat_basis, population, patches, points[some])
+                sites.append(Site(patches, centres[some], reach, templates))
+                contents.append((members[some], centres[some], points[some]))
+        if not sites:
+            return []
+        local = self.noise.localise(sites, self.weighted)
+        return in_threads(lambda i: work(Scenes(*contents[i], local(i))), range(len(sites)))
+
+
+def by_size(labels: Array, members: Array) -> list[Array]:
+    """The members that share a label as rows, in their order, with one array for each length."""
+    order = np.argsort(labels, kind="stable")
+    _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
+    return [members[order][starts[sizes == k, None] + np.arange(k)] for k in np.unique(sizes)]
+
+
+def _flat_basis(population: Population, patches: object, points: Array) -> Array:
+    templates = basis(population, patches, points)
+    return templates.reshape(len(points), -1, templates.shape[-1])

@@ -1,0 +1,153 @@
+"""Sources as rows of (position..., amplitude, radius, extras...), and the fields they make."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ift.field import Field
+from ift.inference.detection.profiles import SourceProfile, as_profile
+from ift.inference.detection.psf import Blurred
+from ift.operators import FunctionOperator, LinearOperator, Operator
+from ift.runtime import Array, threads_for
+from ift.spaces import DataSpace, Space
+from ift.spaces.patches import Patches
+
+T = TypeVar("T")
+
+CORE_LEVEL = 2e-3
+"""A Gaussian holds all but a millionth of its squared signal-to-noise above this level."""
+
+_BATCH_NUMBERS = 1 << 19
+_SIZE_STEP = 1.19
+_EXACT_LEVEL = 1e-14
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Sources of one profile on one space."""
+
+    space: Space
+    profile: SourceProfile
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.space.coordinate_names, "amplitude", "radius", *self.profile.extras]
+
+    def positions(self, rows: Array) -> Array:
+        return rows[..., : self.space.ndim]
+
+    def amplitudes(self, rows: Array) -> Array:
+        return rows[..., self.space.ndim]
+
+    def shapes(self, rows: Array) -> list[Array]:
+        return list(np.moveaxis(rows[..., self.space.ndim + 1 :], -1, 0))
+
+    def widths(self, rows: Array) -> Array:
+        return self.profile.width(self.shapes(rows))
+
+    def reaches(self, rows: Array, level: Any = CORE_LEVEL) -> Array:
+        return self.profile.reach(self.shapes(rows), level)
+
+    def fluxes(self, rows: Array) -> Array:
+        return self.amplitudes(rows) * self.profile.flux(self.shapes(rows), self.space.ndim)
+
+    def templates(self, patches: Any, shifts: Array, shapes: Sequence[Array]) -> Array:
+        """Unit sources on each patch, of shape (n, m, size), for `shifts` of shape (n, m, ndim)."""
+        evaluate = self.profile.on_lattice if patches.is_lattice else self.profile
+        values = evaluate(*arguments(patches.offsets, shifts, shapes))
+        return values.reshape(*shifts.shape[:2], -1)
+
+    def batches(self, reaches: Array, depth: float = 1) -> Iterator[tuple[Array, float]]:
+        """Indices that share a patch size, in batches that fit the cache, and their reach."""
+        cell = self.space.resolution
+        classes = np.ceil(np.log(np.maximum(reaches / cell, 2.0)) / np.log(_SIZE_STEP))
+        for size in np.unique(classes):
+            members, reach = np.flatnonzero(classes == size), _SIZE_STEP**size
+            numbers = len(members) * depth * min((2 * reach) ** self.space.ndim, self.space.size)
+            for part in np.array_split(members, min(len(members), 1 + numbers // _BATCH_NUMBERS)):
+                yield part, reach * cell
+
+    def stamps(self, rows: Array, level: Any) -> Iterator[tuple[Patches, Array]]:
+        """Each source on a patch that holds it down to `level` times its peak."""
+        for members, reach in self.batches(self.reaches(rows, level)):
+            some = rows[members, None]
+            patches = self.space.patches(self.positions(some[:, 0]), reach)
+            unit = self.templates(patches, 0 * self.positions(some), self.shapes(some))[:, 0]
+            yield patches, self.amplitudes(some) * unit
+
+    def render(self, rows: Array, level: Any = _EXACT_LEVEL) -> Array:
+        """The sum of the sources."""
+        values = np.zeros(self.space.shape)
+        for patches, stamps in self.stamps(rows, level):
+            patches.add(stamps, values)
+        return values
+
+
+class SourceModel(Operator):
+    """From rows of (position..., amplitude, radius, extras...) to the sum of these sources.
+
+    The domain has shape (parameters,), or (`count`, parameters). Positions are in array order.
+    """
+
+    def __init__(
+        self, space: Space, profile: Any = "gaussian", *, psf: Any = None, count: int | None = None
+    ) -> None:
+        self.sources = sources_on(space, profile, psf)
+        self.names = self.sources.names
+        shape = (len(self.names),) if count is None else (count, len(self.names))
+        super().__init__(DataSpace(shape), space)
+
+    def apply(self, x: Array) -> Array:
+        batch = x.shape[: x.ndim - len(self.domain.shape)]
+        scenes = x.reshape(-1, self.domain.size // len(self.names), len(self.names))
+        if not np.isfinite(scenes).all() or (self.sources.shapes(scenes)[0] <= 0).any():
+            raise ValueError("a source needs finite parameters and a positive radius")
+        return np.reshape([self.sources.render(rows) for rows in scenes], batch + self.target.shape)
+
+    def jacobian(self, x: Field) -> LinearOperator:
+        sources, ndim = self.sources, self.target.ndim
+        rows = x.values.reshape(-1, len(self.names))
+        slopes = np.empty((*rows.shape, self.target.size))
+        for source, column in np.ndindex(rows.shape):
+            row = rows[source]
+            scales = [*[sources.widths(row)] * ndim, abs(row[ndim]) or 1.0, row[ndim + 1]]
+            step = 1e-5 * (scales[column] if column < len(scales) else 1.0)
+            change = step * (np.arange(len(row)) == column)
+            above, below = (sources.render(row[None] + sign * change) for sign in (1, -1))
+            slopes[source, column] = (above - below).ravel() / (2 * step)
+        matrix = slopes.reshape(self.domain.size, -1)
+        return FunctionOperator(
+            self.domain,
+            self.target,
+            lambda change: (change.ravel() @ matrix).reshape(self.target.shape),
+            lambda values: (matrix @ values.ravel()).reshape(self.domain.shape),
+        )
+
+
+def sources_on(space: Space, profile: Any, psf: Any) -> Sources:
+    if not isinstance(space, Space):
+        raise TypeError(f"sources need a space, not {type(space).__name__}")
+    profile = as_profile(profile)
+    return Sources(space, profile if psf is None else Blurred(profile, psf, space))
+
+
+def arguments(
+    offsets: Sequence[Array], shifts: Array, shapes: Sequence[Array]
+) -> tuple[list[Array], list[Array]]:
+    """What a profile takes, broadcast to (patch, template, *cells)."""
+    cells = (..., *[None] * (offsets[0].ndim - 1))
+    moved = [offset[:, None] - shifts[..., axis][cells] for axis, offset in enumerate(offsets)]
+    return moved, [part[cells] for part in shapes]
+
+
+def in_threads(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
+    """An ordered map. The jobs are large array operations, which run side by side."""
+    jobs = list(jobs)
+    threads = min(threads_for(_BATCH_NUMBERS), len(jobs))
+    if threads <= 1:
+        return [function(job) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, jobs))
