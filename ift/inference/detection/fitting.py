@@ -14,7 +14,7 @@ POSITION_RANGE = 3.0
 """The side, in widths, of the box of positions that counts as one and the same source."""
 
 _STEP = 1e-6
-_SETTLED = 0.02
+_SETTLED = 0.05
 _MOST_STEPS = 30
 _LONGEST_STEP = 0.35
 
@@ -127,6 +127,15 @@ def fit(
         best[active[better]] = trial[better]
         damping[active] = np.where(better, damping[active] / 5, 8 * damping[active] + 0.03)
     return best
+
+
+def free_modes(population: Population, local: LocalLikelihood, fitted: Fit) -> tuple[Array, Array]:
+    """The light of fitted sources, and its independent changes, each of unit posterior variance."""
+    templates = basis(population, local, fitted.points)
+    factors = slopes(population, fitted.amplitudes, templates.shape[2])[..., None]
+    whiten = np.linalg.inv(np.linalg.cholesky(fitted.curvature)) * factors.swapaxes(1, 2)
+    light = fitted.amplitudes[:, None] @ templates[:, :, 0]
+    return light, whiten @ templates.reshape(*factors.shape[:2], -1)
 
 
 def without(points: Array, members: Array) -> Array:

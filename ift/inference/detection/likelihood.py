@@ -6,11 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from ift.inference.detection.profiles import Gaussian
 from ift.inference.detection.sources import Sources, arguments
 from ift.runtime import Array
 from ift.spaces.patches import separable_sums
 
 _DENSE_NUMBERS = 1 << 19
+# Up to this χ² in a patch, single precision gives ln L to 0.01, at twice the speed.
+_SINGLE_PRECISION = 3e4
 
 
 @dataclass(frozen=True)
@@ -63,13 +66,20 @@ class LocalLikelihood:
     def sums(self, sources: Sources, shifts: Array, shapes: Sequence[Array]) -> tuple[Array, Array]:
         """t†N⁻¹d and t†N⁻¹t for m templates on each patch, each of shape (n, m)."""
         fields = np.concatenate([self.weighted[:, None], self.columns], axis=1)
-        factors = None
-        if self.is_lattice:
-            factors = sources.profile.factors(*arguments(self.offsets, shifts, shapes))
-        if factors is not None:
+        if self.is_lattice and isinstance(sources.profile, Gaussian):
+            faint = np.einsum("ni,ni->n", self.weighted, self.weighted).max() < _SINGLE_PRECISION
+            kind, cell = np.float32 if faint else np.float64, sources.space.resolution
+            offsets, moves, radii = (
+                [(x / cell).astype(kind) for x in part] for part in (self.offsets, [shifts], shapes)
+            )
+            factors = sources.profile.factors(*arguments(offsets, moves[0], radii))
             factors = [factor.reshape(*shifts.shape[:2], -1) for factor in factors]
-            linear = separable_sums(fields, factors)
-            norms = separable_sums(self.weights[:, None], [f * f for f in factors])[..., 0]
+            linear = separable_sums(fields.astype(kind), factors).astype(float)
+            squares = [np.square(factor, out=factor) for factor in factors]
+            norms = separable_sums(self.weights[:, None].astype(kind), squares)[..., 0].astype(
+                float
+            )
+
         else:
             linear, norms = (
                 np.empty((*shifts.shape[:2], fields.shape[1])),

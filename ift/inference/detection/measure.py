@@ -91,13 +91,11 @@ def _without_neighbours(
     absence comes from a new fit of the neighbours alone.
     """
     points, amplitudes = scenes.points[:, 1:], amplitudes[:, 1:]
-    basis = fitting.basis(population, local, points)
-    light = amplitudes[:, None] @ basis[:, :, 0]
+    light = amplitudes[:, None] @ population.templates(local, *population.split(points))
+
     whole = local.plus(local.weigh(light)[:, 0])
     present = fitting.evaluate(population, whole, points, amplitudes)
-    slopes = fitting.slopes(population, amplitudes, basis.shape[2])[..., None]
-    whiten = np.linalg.inv(np.linalg.cholesky(present.curvature))
-    modes = whiten @ (slopes * basis.reshape(*slopes.shape[:2], -1))
+    modes = fitting.free_modes(population, whole, present)[1]
     absorbed, columns = (modes @ restored[..., None]).swapaxes(1, 2), local.weigh(modes)
 
     correction = np.zeros(len(points))

@@ -46,10 +46,6 @@ class SourceProfile(ABC):
         """The same as a call, for offsets that step through cells along one axis each."""
         return self(offsets, shape)
 
-    def factors(self, offsets: Sequence[Array], shape: Sequence[Array]) -> list[Array] | None:
-        """One factor for each coordinate, if the profile is a product of such."""
-        return None
-
 
 class RoundProfile(SourceProfile):
     """Any function of distance / radius that peaks at 0. It is scaled to 1 there."""
@@ -103,9 +99,14 @@ class Gaussian(RoundProfile):
         return np.exp(-0.5 * squares)
 
     def factors(self, offsets: Sequence[Array], shape: Sequence[Array]) -> list[Array]:
-        rate = -0.5 / shape[0] ** 2
-        # The floor keeps products of factors clear of subnormal numbers, which are slow.
-        return [np.exp(np.maximum(offset * offset * rate, -80.0)) for offset in offsets]
+        """One factor for each coordinate. On a lattice they make sums over cells much cheaper."""
+        rate, factors = -0.5 / shape[0] ** 2, []
+        for offset in offsets:
+            exponent = np.asarray(offset * rate * offset)
+            # The floor keeps products of factors clear of subnormal numbers, which are slow.
+            floor = 0.2 * math.log(np.finfo(exponent.dtype).tiny)
+            factors.append(np.exp(np.maximum(exponent, floor, out=exponent), out=exponent))
+        return factors
 
 
 class Moffat(RoundProfile):

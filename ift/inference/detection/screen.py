@@ -1,6 +1,7 @@
 """Matched filters over the whole field, which propose candidates and say what is detectable."""
 
 import math
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -32,7 +33,7 @@ class Candidates(NamedTuple):
         return Candidates(*(part[chosen] for part in self))
 
     @staticmethod
-    def joined(parts: "list[Candidates]") -> "Candidates":
+    def joined(parts: "Iterable[Candidates]") -> "Candidates":
         return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -21,7 +21,7 @@ CORE_LEVEL = 2e-3
 """A Gaussian holds all but a millionth of its squared signal-to-noise above this level."""
 
 _BATCH_NUMBERS = 1 << 19
-_SIZE_STEP = 1.19
+_SIZE_STEP = 1.25
 _EXACT_LEVEL = 1e-14
 
 
