@@ -13,15 +13,18 @@ from ift.inference.marginal import Marginal
 from ift.inference.measurement import Measurement
 from ift.inference.peaks import missing_peak
 from ift.inference.posterior import Estimator, Posterior
-from ift.inference.spectrum_curve import PEAK_SPREADS
+from ift.inference.scoring import climb
+from ift.inference.spectrum_curve import PEAK_SPREADS, ROUGHNESSES
 from ift.inference.spectrum_model import SpectrumModel
 from ift.inference.wiener import GaussianPosterior
 from ift.operators import LinearOperator, Noise
 from ift.runtime import Array, ConvergenceWarning, Seed, progress_bar
-from ift.solvers import SolveError
 
-_MOST_PEAKS = 12
-_LONGEST_STEP = 2.0
+_MOST_REVISIONS = 14
+_FIRST_ROUGHNESS = 6.0
+# A climb ends when the log posterior has less than this left to gain.
+_ROUGH_GAIN, _FINAL_GAIN = 1.0, 0.05
+_WORTHWHILE_GAIN = 0.5
 # The first guess of the noise variance, as a share of the data's.
 _NOISE_SHARE = 0.05
 
@@ -30,8 +33,9 @@ class CriticalFilter(Estimator):
     """Infers s from d = R s + n, along with its power spectrum and its mean.
 
     Without `N`, the noise is taken as white and its level is inferred. `mean` fixes the prior mean.
-    `roughness` is how much the spectrum's log-log slope may change over one e-fold of k, and
-    `peaks=False` keeps the spectrum smooth. `tolerance` and `method` are those of `WienerFilter`.
+    `roughness` is how much the spectrum's log-log slope may change over one e-fold of k; by default
+    the evidence chooses. `peaks=False` keeps the spectrum smooth. `tolerance` and `method` are
+    those of `WienerFilter`.
     """
 
     def __init__(
@@ -40,13 +44,13 @@ class CriticalFilter(Estimator):
         N: LinearOperator | None = None,
         *,
         mean: Field | ArrayLike | None = None,
-        roughness: float = 3.0,
+        roughness: float | None = None,
         peaks: bool = True,
         max_iterations: int = 100,
         tolerance: float | None = None,
         method: str = "auto",
     ) -> None:
-        if not 0 < roughness < np.inf:
+        if roughness is not None and not 0 < roughness < np.inf:
             raise ValueError(f"roughness must be positive and finite, not {roughness}")
         self.measurement = Measurement(R, Noise(R.target, 1.0) if N is None else N)
         super().__init__(R.target, R.domain)
@@ -68,18 +72,29 @@ class CriticalFilter(Estimator):
             raise ValueError("the critical filter's posterior takes one data set, not a batch")
         point, offset = self._start(data, int(rng.integers(2**63)))
         with progress_bar("spectrum") as bar:
-            point, converged = _climb(point, self._max_iterations, bar)
-            for _ in range(_MOST_PEAKS * self._finds_peaks):
-                found = missing_peak(point)
-                if found is None:
+            for _ in range(_MOST_REVISIONS):
+                point, _ = climb(point, self._max_iterations, _ROUGH_GAIN, bar)
+                revised = self._revised(point)
+                if revised is None:
                     break
-                spectrum, parameters = point.spectrum.with_peak(*found, point.parameters)
-                point = replace(point, spectrum=spectrum, parameters=parameters)
-                point, converged = _climb(point, self._max_iterations, bar)
+                point = revised
+            point, converged = climb(point, self._max_iterations, _FINAL_GAIN, bar)
         if not converged:
             message = f"the spectrum did not converge in {self._max_iterations} iterations"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return CriticalPosterior(point, offset, converged, rng)
+        choices = ROUGHNESSES if self._roughness is None else (self._roughness,)
+        return CriticalPosterior(point, offset, converged, choices, rng)
+
+    def _revised(self, point: Marginal) -> Marginal | None:
+        """The model with one more peak or another roughness, if the evidence asks for either."""
+        if self._finds_peaks and (found := missing_peak(point)):
+            spectrum, parameters = point.spectrum.with_peak(*found, point.parameters)
+            return replace(point, spectrum=spectrum, parameters=parameters)
+        if self._roughness is None:
+            best = max(map(point.spectrum.with_roughness, ROUGHNESSES), key=point.log_evidence_gain)
+            if point.log_evidence_gain(best) > _WORTHWHILE_GAIN:
+                return replace(point, spectrum=best)
+        return None
 
     def _start(self, data: Field, seed: int) -> tuple[Marginal, Field]:
         """The prior's centre, which takes its level and its scale from the data."""
@@ -93,14 +108,14 @@ class CriticalFilter(Estimator):
         if self._infers_noise and not scatter > 1e-28 * np.sum(measurement.whitened(data) ** 2):
             raise ValueError("the data do not vary, so no noise level can be inferred: give N")
 
-        gain = np.vdot(flat, flat)
+        gain, roughness = np.vdot(flat, flat), self._roughness or _FIRST_ROUGHNESS
         if measurement.response.rows is None:
             # Such a response may be blind to a constant, so ask what it sees of a typical field.
-            unit = replace(SpectrumModel.around(self.target, 1, self._roughness), offset_variance=0)
+            unit = replace(SpectrumModel.around(self.target, 1, roughness), offset_variance=0)
             fields = unit.prior(unit.prior_mean).sample(4, np.random.default_rng(0))
             gain = max(gain, np.sum(measurement.response.apply(fields) ** 2) / 4)
         variance = max(scatter, not self._infers_noise) / (gain or measurement.response.size)
-        spectrum = SpectrumModel.around(self.target, variance, self._roughness)
+        spectrum = SpectrumModel.around(self.target, variance, roughness)
         if self.prior_mean is not None:
             spectrum = replace(spectrum, offset_variance=0.0)
         noise_guess = _NOISE_SHARE * scatter / residual.size if self._infers_noise else None
@@ -109,59 +124,17 @@ class CriticalFilter(Estimator):
         return Marginal(measurement, residual, spectrum, noise_guess, parameters, *options), offset
 
 
-def _climb(point: Marginal, max_iterations: int, bar: Any) -> tuple[Marginal, bool]:
-    """Fisher scoring with a trust region, up to the peak of the marginal posterior."""
-    # Beyond many data, a gain of this size moves the spectrum by well under a per cent.
-    enough = max(0.02, 2e-6 * point.data.size)
-    reach, curvature = _LONGEST_STEP, point.curvature
-    for _ in range(max_iterations):
-        if point.gradient @ np.linalg.solve(curvature, point.gradient) / 2 < enough:
-            return point, True
-        step = _step_within(reach, curvature, point.gradient)
-        trial = point.moved(step)
-        try:
-            gain = _gain(point, trial, step)
-        except SolveError:
-            gain = -np.inf
-        promised = step @ point.gradient - step @ curvature @ step / 2
-        length = np.abs(step).max()
-        if gain < 0.25 * promised:
-            reach = length / 2.5
-        elif gain > 0.6 * promised:
-            reach = min(max(reach, 2 * length), _LONGEST_STEP)
-        if gain > 0:
-            point, curvature = trial, trial.curvature
-        if reach < 0.01 and promised < enough:
-            return point, True
-        bar.update()
-    return point, False
-
-
-def _step_within(reach: float, curvature: Array, gradient: Array) -> Array:
-    """The Newton step, damped until no parameter moves by more than `reach`."""
-    damping = 0.0
-    while True:
-        step = np.linalg.solve(curvature + damping * np.eye(len(gradient)), gradient)
-        if np.abs(step).max() <= reach:
-            return step
-        damping = 1.5 * damping + 0.02
-
-
-def _gain(point: Marginal, trial: Marginal, step: Array) -> float:
-    """The rise of the log posterior: exact if possible, or else from the gradients at both ends."""
-    if point.log_posterior is not None and trial.log_posterior is not None:
-        return trial.log_posterior - point.log_posterior
-    return float(step @ (point.gradient + trial.gradient) / 2)
-
-
 class CriticalPosterior(GaussianPosterior):
     """The Wiener posterior at the best spectrum, widened by what is not known about the spectrum."""
 
-    def __init__(self, point: Marginal, offset: Field, converged: bool, rng: Seed) -> None:
+    def __init__(
+        self, point: Marginal, offset: Field, converged: bool, choices: tuple[float, ...], rng: Seed
+    ) -> None:
         super().__init__(point.solver, point.whitened, offset, point.log_scale, rng)
-        root = np.linalg.cholesky(point.curvature)
-        self._mean_shifts = solve_triangular(root, point.mean_derivatives, lower=True)
-        self.spectrum = point.spectrum.spectra(point.parameters, np.linalg.inv(point.curvature))
+        curvature, mean_changes = point.sensitivity()
+        root = np.linalg.cholesky(curvature)
+        self._mean_shifts = solve_triangular(root, mean_changes, lower=True)
+        self.spectrum = point.spectrum.spectra(point.parameters, np.linalg.inv(curvature))
         self.noise = None if point.noise_guess is None else point.noise_scale
         self.converged = converged
 
@@ -172,7 +145,9 @@ class CriticalPosterior(GaussianPosterior):
             for curve in point.spectrum.curves
             for peak in curve.peaks
         )
-        self._log_occam = point.log_prior + narrowing + placing
+        gains = [point.log_evidence_gain(point.spectrum.with_roughness(r)) for r in choices]
+        choosing = np.logaddexp.reduce(gains) - np.log(len(gains))
+        self._log_occam = point.log_prior + narrowing + placing + choosing
 
     @property
     def log_evidence(self) -> Any:

@@ -49,6 +49,20 @@ class Marginal:
     def moved(self, step: Array) -> Marginal:
         return replace(self, parameters=self.parameters + step)
 
+    def log_evidence_gain(self, spectrum: SpectrumModel) -> float:
+        """What a model with another prior precision would gain, by the quadratic approximation."""
+
+        def log_evidence(point: Marginal) -> float:
+            change = point.prior_precision - self.prior_precision
+            slope, curvature = (
+                self.gradient - change @ self.displacement,
+                self.rough_curvature + change,
+            )
+            volume = np.linalg.slogdet(point.prior_precision)[1] - np.linalg.slogdet(curvature)[1]
+            return point.log_prior + (slope @ np.linalg.solve(curvature, slope) + volume) / 2
+
+        return log_evidence(replace(self, spectrum=spectrum)) - log_evidence(self)
+
     @property
     def noise_scale(self) -> float:
         if self.noise_guess is None:
@@ -117,25 +131,34 @@ class Marginal:
         return self.spectrum.band_sums(self.parameters, self._traces[0])
 
     @cached_property
-    def curvature(self) -> Array:
-        """The prior's precision plus the average information matrix, ½ (∂K x)ᵀ K⁻¹ (∂K x)."""
-        changes, solved, _ = self._sensitivity
-        information = (changes @ solved.T + solved @ changes.T) / 4
-        # Loose solves can leave small negative eigenvalues.
-        scale = np.sqrt(np.abs(information.diagonal())) + 1e-30
-        values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
-        information = (vectors * np.abs(values)) @ vectors.T * np.outer(scale, scale)
-        return information + self.prior_precision
+    def rough_curvature(self) -> Array:
+        """A curvature that is good enough to choose a step."""
+        changes = np.concatenate([change for change, _ in self._changes()])
+        return self._curvature(changes, self._route.rough_inverse(changes))
 
-    @property
-    def mean_derivatives(self) -> Array:
-        """The change of the field's posterior mean with each parameter, as rows."""
-        return self._sensitivity[2]
+    def sensitivity(self) -> tuple[Array, Array]:
+        """The curvature, and the change of the field's posterior mean with each parameter."""
+        parts = []
+        for change, signal in self._changes():
+            solution = self._route.solve(change, _CURVATURE_TOLERANCE, -signal)
+            parts.append((change, solution.x, -solution.answer))
+        changes, solved, mean_changes = map(np.concatenate, zip(*parts, strict=True))
+        return self._curvature(changes, solved), mean_changes
 
     def information(self, power_change: Array) -> float:
         """The average information on the size of one change of the power."""
-        change, solved, _ = self._respond(power_change[None])
-        return float(np.vdot(change, solved)) / 2
+        change, _ = self._change_by(power_change[None])
+        return float(np.vdot(change, self._route.solve(change, _GRADIENT_TOLERANCE).x)) / 2
+
+    def _curvature(self, changes: Array, solved: Array) -> Array:
+        """The prior's precision plus the average information matrix, ½ (∂K x)ᵀ K⁻¹ (∂K x)."""
+        information = (changes @ solved.T + solved @ changes.T) / 4
+        # Loose solves can leave small negative eigenvalues.
+        sizes = np.sqrt(np.abs(information.diagonal())) + 1e-30
+        values, vectors = np.linalg.eigh(information / np.outer(sizes, sizes))
+        return (vectors * np.abs(values)) @ vectors.T * np.outer(
+            sizes, sizes
+        ) + self.prior_precision
 
     @property
     def _route(self) -> Route:
@@ -179,31 +202,22 @@ class Marginal:
     def _filtered_simulations(self) -> Iterator[Array]:
         """Batches of rows z with Σ z zᵀ near K⁻¹. One seed serves all points, so fits converge."""
         model, rng = self.solver.model, np.random.default_rng(self.seed)
-        count = int(np.clip(_SIMULATED_DATA / model.response.size, 4, 24))
+        count = int(np.clip(_SIMULATED_DATA / model.response.size, 2, 24))
         for rows in chunks(count, model.prior.latent_size):
             size = rows.stop - rows.start
             signal = model.prior.color(random_signs(rng, (size, model.prior.latent_size)))
             data = model.response.apply(signal) + model.sample_noise(size, rng)
             yield self._route.solve(data, _GRADIENT_TOLERANCE).x / np.sqrt(count)
 
-    @cached_property
-    def _sensitivity(self) -> tuple[Array, Array, Array]:
+    def _changes(self) -> Iterator[tuple[Array, Array]]:
+        """Batches of ∂K x and ∂C Bᵀ x, with one row for each parameter."""
         derivatives = self.spectrum.power_derivatives(self.parameters)
-        parts = [
-            self._respond(np.stack(list(islice(derivatives, rows.stop - rows.start))))
-            for rows in chunks(len(self.spectrum.prior_mean), self.spectrum.modes.size)
-        ]
+        for rows in chunks(len(self.spectrum.prior_mean), self.spectrum.modes.size):
+            yield self._change_by(np.stack(list(islice(derivatives, rows.stop - rows.start))))
         if self.noise_guess is not None:
-            change = self._noise_slope * self._x
-            solution = self._route.solve(change, _CURVATURE_TOLERANCE)
-            parts.append((change, solution.x, -solution.answer))
-        changes, solved, means = map(np.concatenate, zip(*parts, strict=True))
-        return changes, solved, means
+            yield self._noise_slope * self._x, np.zeros((1, self.spectrum.space.size))
 
-    def _respond(self, power_changes: Array) -> tuple[Array, Array, Array]:
-        """For each change of the power: ∂K x, K⁻¹ ∂K x, and the change of the mean."""
+    def _change_by(self, power_changes: Array) -> tuple[Array, Array]:
         signal = self.spectrum.modes.synthesize(power_changes * self._amplitudes)
         signal = signal.reshape(len(power_changes), -1)
-        change = self.solver.model.response.apply(signal)
-        solution = self._route.solve(change, _CURVATURE_TOLERANCE, -signal)
-        return change, solution.x, -solution.answer
+        return self.solver.model.response.apply(signal), signal

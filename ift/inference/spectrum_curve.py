@@ -11,8 +11,8 @@ from scipy.linalg import block_diag
 from ift.runtime import Array
 
 _KNOT_SPACING = 0.4
-# The slope d ln P / d ln k wanders round −(ndim + 2) with this standard deviation.
-_SLOPE_SPREAD = 3.0
+# The prior's choices of roughness, equally likely: from a bent power law to a spectrum with cliffs.
+ROUGHNESSES = (1.5, 3.0, 6.0, 12.0, 24.0)
 _LEVEL_SPREAD = 5.0
 _LEVEL_KNOT = 3
 # Prior widths of a peak's ln height, its shift in widths, and its ln width.
@@ -21,7 +21,7 @@ PEAK_SPREADS = np.array([3.0, 2.0, 1.0])
 
 @dataclass(frozen=True)
 class Peak:
-    """A Gaussian bump of power, as it was first proposed."""
+    """A bump of power, (1 + x²/6)⁻³ at x widths from its centre, as it was first proposed."""
 
     height: float
     centre: float
@@ -58,12 +58,13 @@ class SpectrumCurve:
 
     @cached_property
     def prior_precision(self) -> Array:
-        """The slope is an Ornstein-Uhlenbeck process, and the level a wide normal."""
+        """The slope is an Ornstein-Uhlenbeck process round −(ndim + 2); the level a wide normal."""
+        spread = 2 + self.roughness / 2
         unit = np.eye(self.knots)
         slopes = np.diff(unit, axis=0) / _KNOT_SPACING
-        memory = np.exp(-_KNOT_SPACING * self.roughness**2 / (2 * _SLOPE_SPREAD**2))
+        memory = np.exp(-_KNOT_SPACING * self.roughness**2 / (2 * spread**2))
         changes = (slopes[1:] - memory * slopes[:-1]) / np.sqrt(1 - memory**2)
-        rules = np.vstack([slopes[:1], changes]) / _SLOPE_SPREAD
+        rules = np.vstack([slopes[:1], changes]) / spread
         rules = np.vstack([rules, unit[_LEVEL_KNOT] / _LEVEL_SPREAD])
         return block_diag(rules.T @ rules, *[np.diag(PEAK_SPREADS**-2.0)] * len(self.peaks))
 
@@ -84,7 +85,10 @@ class SpectrumCurve:
         rows = [basis * np.exp(parameters[: self.knots] @ basis)]
         for peak, (bump, offset, width) in zip(self.peaks, self._bumps(parameters, k), strict=True):
             widening = 1 - (self._narrowest / width) ** 2
-            rows.append(bump * [np.ones(len(k)), offset * peak.width / width, widening * offset**2])
+            slope = offset / (1 + offset**2 / 6)
+            rows.append(
+                bump * [np.ones(len(k)), slope * peak.width / width, slope * offset * widening]
+            )
         return np.vstack(rows)
 
     @property
@@ -113,5 +117,5 @@ class SpectrumCurve:
         ):
             width = np.hypot(peak.width * np.exp(spread), self._narrowest)
             offset = (k - peak.centre - shift * peak.width) / width
-            bumps.append((peak.height * np.exp(height - offset**2 / 2), offset, width))
+            bumps.append((peak.height * np.exp(height) / (1 + offset**2 / 6) ** 3, offset, width))
         return bumps

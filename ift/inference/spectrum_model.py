@@ -69,6 +69,9 @@ class SpectrumModel:
     def prior_precision(self) -> Array:
         return block_diag(*(curve.prior_precision for curve in self.curves))
 
+    def with_roughness(self, roughness: float) -> SpectrumModel:
+        return replace(self, curves=tuple(replace(c, roughness=roughness) for c in self.curves))
+
     def with_peak(self, factor: int, peak: Peak, parameters: Array) -> tuple[SpectrumModel, Array]:
         """The model with one more peak, and `parameters` with room for it."""
         curves = list(self.curves)

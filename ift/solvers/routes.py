@@ -22,6 +22,7 @@ _TRACE_PROBES = 16
 _LOCAL_MEAN_STEPS = 70
 # An error of this size in each sample adds well under 1% to the variance.
 _VARIANCE_TOLERANCE = 0.05
+_ROUGH_TOLERANCE = 0.03
 
 
 class Estimate(NamedTuple):
@@ -54,6 +55,10 @@ class Route(ABC):
                 "rounding; give the data to ift.WienerFilter instead"
             )
         return answer
+
+    def rough_inverse(self, data: Array) -> Array:
+        """Something near K⁻¹ d, at the least cost."""
+        return self.solve(data, _ROUGH_TOLERANCE).x
 
     def deviations(self, count: int, rng: np.random.Generator, tolerance: float) -> Array:
         """Samples of covariance D: what the filter gets wrong about simulated signals."""
@@ -155,10 +160,12 @@ class DataRoute(Route):
             with suppress(SolveError):
                 return run(precondition=self._local_means, max_iterations=_LOCAL_MEAN_STEPS)
             self._local_means = None
+        return run(precondition=None if self._factor is None else self.rough_inverse)
+
+    def rough_inverse(self, data: Array) -> Array:
         if self._factor is None:
-            return run()
-        whiten, back = sparse_map(self._factor), sparse_map(self._factor.T)
-        return run(precondition=lambda residual: back(whiten(residual)))
+            return super().rough_inverse(data)
+        return sparse_map(self._factor.T)(sparse_map(self._factor)(data))
 
 
 class LatentRoute(Route):

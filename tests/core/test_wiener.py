@@ -159,7 +159,8 @@ def test_problems_past_the_dense_route(name):
     assert std_error(posterior.std, exact.std.values) < 0.05
     assert wiener.solver.solve(wiener.measurement.whitened(d)).iterations < 70
     probed = ift.WienerFilter(R, N, S, method="data").posterior(d, rng=0)
-    assert abs(probed.log_evidence - exact.log_evidence) < 4 * probed.log_evidence_error < 15
+    assert abs(probed.log_evidence - exact.log_evidence) < 4 * probed.log_evidence_error
+    assert probed.log_evidence_error < 0.1 * np.sqrt(R.target.size)
 
 
 @pytest.mark.parametrize("tolerance", [1e-2, 1e-5, 1e-8])
