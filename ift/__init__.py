@@ -17,7 +17,7 @@ _HOMES = {
     "ift.operators": [
         "BandProjection", "Convolution", "Covariance", "Diagonal", "FunctionOperator",
         "HarmonicTransform", "Identity", "Interpolation", "LinearOperator", "Mask",
-        "MatrixOperator", "Noise", "OnFactor", "Operator", "from_scipy",
+        "MatrixOperator", "Noise", "OnFactor", "Operator", "from_scipy", "Exposure", "Integration",
     ],
     "ift.inference": ["CriticalFilter", "Posterior", "WienerFilter"],
     "ift.inference.detection": [

@@ -23,6 +23,9 @@ class Field(NDArrayOperatorsMixin):
     result for each member of a batch. Indexing and iteration run over the batch.
     """
 
+    space: Space
+    values: Array
+
     def __init__(self, space: Space, values: ArrayLike | Field) -> None:
         if not isinstance(space, Space):
             raise TypeError(
@@ -44,8 +47,7 @@ class Field(NDArrayOperatorsMixin):
                 f"values of shape {array.shape} do not fit {space}: the shape must end in "
                 f"{space.shape}"
             )
-        self.space = space
-        self.values: Array = array
+        self.space, self.values = space, array
 
     @property
     def batch_shape(self) -> tuple[int, ...]:

@@ -125,7 +125,7 @@ class CriticalFilter(Estimator):
 
 
 class CriticalPosterior(GaussianPosterior):
-    """The Wiener posterior at the best spectrum, widened by what is not known about the spectrum."""
+    """The Wiener posterior at the best spectrum, widened by the spectrum's uncertainty."""
 
     def __init__(
         self, point: Marginal, offset: Field, converged: bool, choices: tuple[float, ...], rng: Seed

@@ -26,7 +26,7 @@ from ift.spaces.arrays import chunks
 
 _NOISE_SPREAD = 4.0
 _LEAST_NOISE_VARIANCE = 1e-9
-_SIMULATED_DATA = 100_000
+_SIMULATED_DATA = 50_000
 _GRADIENT_TOLERANCE, _CURVATURE_TOLERANCE = 3e-3, 0.1
 
 
@@ -202,7 +202,7 @@ class Marginal:
     def _filtered_simulations(self) -> Iterator[Array]:
         """Batches of rows z with Σ z zᵀ near K⁻¹. One seed serves all points, so fits converge."""
         model, rng = self.solver.model, np.random.default_rng(self.seed)
-        count = int(np.clip(_SIMULATED_DATA / model.response.size, 2, 24))
+        count = int(np.clip(_SIMULATED_DATA / model.response.size, 2, 12))
         for rows in chunks(count, model.prior.latent_size):
             size = rows.stop - rows.start
             signal = model.prior.color(random_signs(rng, (size, model.prior.latent_size)))

@@ -100,7 +100,7 @@ class SpectrumCurve:
         return np.log1p((k / self.lowest) ** 2) / (2 * _KNOT_SPACING)
 
     def _spline_weights(self, k: Array) -> tuple[Array, list[Array]]:
-        """The first of four knots that matter at each k, and their weights; straight past the end."""
+        """The first of each k's four knots, and their weights. Past the end it runs straight."""
         position = self._position(k)
         first = np.minimum(position.astype(int), self.knots - 4)
         t = np.minimum(position - first, 1)

@@ -8,16 +8,18 @@ from ift.operators.explicit import FunctionOperator, MatrixOperator, from_scipy
 from ift.operators.factor import OnFactor
 from ift.operators.harmonic import BandProjection, HarmonicTransform
 from ift.operators.linear import LinearOperator
-from ift.operators.responses import Interpolation, Mask
+from ift.operators.responses import Exposure, Integration, Interpolation, Mask
 
 __all__ = [
     "BandProjection",
     "Convolution",
     "Covariance",
     "Diagonal",
+    "Exposure",
     "FunctionOperator",
     "HarmonicTransform",
     "Identity",
+    "Integration",
     "Interpolation",
     "LinearOperator",
     "Mask",

@@ -11,8 +11,8 @@ from ift.spaces import HarmonicSpace, Space
 class HarmonicTransform(LinearOperator):
     """From a field to its coefficients on `space.harmonic`: s(k) = ∫ s(x) e^(−2πi k·x) dx, or a_ℓm.
 
-    The adjoint sums the harmonics. It is the inverse too, except on HEALPix, where `.inverse` solves
-    for the band-limited map that has the given coefficients.
+    The adjoint sums the harmonics. It is the inverse too, except on HEALPix, where `.inverse`
+    solves for the band-limited map that has the given coefficients.
     """
 
     def __init__(self, space: Space) -> None:

@@ -69,7 +69,7 @@ class Inverse(LinearOperator):
         if (miss > 100 * self._tolerance * row_norm(rhs)).any():
             raise SolveError(
                 f"the field is outside the range of {op!r}, so the inverse does not exist there. "
-                "For a singular prior, write (S.inverse + M).inverse as one expression, or use S.sqrt"
+                "For a singular prior, write (S.inverse + M).inverse in one piece, or use S.sqrt"
             )
         return unknown.unpack(x).reshape(batch_of(y, op.target.shape) + op.domain.shape)
 

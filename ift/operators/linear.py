@@ -55,7 +55,7 @@ class LinearOperator(Operator):
 
     @cached_property
     def sqrt(self) -> LinearOperator:
-        """For a covariance: a map A from a real white `DataSpace`, with A @ A.adjoint equal to it."""
+        """A map A from a real white `DataSpace`, such that A @ A.adjoint is this covariance."""
         raise NoSquareRoot(
             f"{self!r} is not known to be a covariance; build it from Covariance and Noise, or as "
             "A @ A.adjoint"

@@ -1,11 +1,14 @@
-"""Responses that read a field at chosen places."""
+"""Responses that read or add up a field at chosen places."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ift.field import Field
+from ift.operators.diagonal import Cellwise
 from ift.operators.explicit import MatrixOperator
-from ift.spaces import Space
+from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import describe_bad
 from ift.spaces.stencils import Stencil
 
@@ -40,3 +43,57 @@ class Interpolation(MatrixOperator):
             raise ValueError(describe_bad(unknown, points, "positions are not finite"))
         self.positions = points
         super().__init__(space.stencil(points).matrix(), space)
+
+
+class Exposure(Cellwise):
+    """From a density to the counts that each cell expects: exposure × cell volume × density."""
+
+    def __init__(self, space: Space, exposure: ArrayLike | Field) -> None:
+        self.exposure = Field(space, exposure) * 1.0
+        values = self.exposure.values
+        bad = ~(np.isfinite(values) & (values >= 0))
+        if bad.any():
+            raise ValueError(describe_bad(bad, values, "exposures are negative or not finite"))
+        if self.exposure.batch_shape:
+            raise ValueError(f"the exposure has shape {values.shape}, but the space {space.shape}")
+        super().__init__(space, DataSpace(space.shape), values * space.cell_volume)
+
+
+class Integration(MatrixOperator):
+    """The integral of a field over each of `regions`, which stay put when the grid changes.
+
+    `regions` is one of:
+    - boxes, of shape (n, 2, ndim): the low and the high corner of each plot;
+    - a space, whose cells are the pixels of a detector; the data then have its shape;
+    - n maps of the space's shape, each true in one region, or giving the share of each cell in it.
+    """
+
+    def __init__(self, space: Space, regions: ArrayLike | Space) -> None:
+        from scipy.sparse import diags_array
+
+        shares = space.shares_in(regions) if isinstance(regions, Space) else _shares(space, regions)
+        target = DataSpace(regions.shape if isinstance(regions, Space) else shares.shape[0])
+        super().__init__(shares @ diags_array(np.ravel(space.weights)), space, target)
+
+
+def _shares(space: Space, regions: ArrayLike) -> Any:
+    from scipy.sparse import csr_array
+
+    array = np.asarray(regions)
+    if array.dtype != bool and space.ndim == 1 and array.shape[1:] == (2,):
+        array = array[..., None]
+    if array.dtype != bool and array.shape[1:] == (2, space.ndim):
+        empty = ~(np.isfinite(array).all(axis=1) & (array[:, 0] < array[:, 1])).all(axis=1)
+        if empty.any():
+            what = "boxes do not run from a low corner to a high one"
+            raise ValueError(describe_bad(empty, array, what))
+        return space.overlaps(array)
+    if array.shape[1:] != space.shape:
+        raise ValueError(
+            f"regions must be boxes of shape (n, 2, {space.ndim}), n maps of shape {space.shape}, "
+            f"or a space, not an array of shape {array.shape}"
+        )
+    bad = ~(np.isfinite(array) & (array >= 0))
+    if bad.any():
+        raise ValueError(describe_bad(bad, array, "shares are negative or not finite"))
+    return csr_array(array.reshape(len(array), space.size))

@@ -34,8 +34,9 @@ class DenseRoute(Route):
             is_sound = np.False_
         if not is_sound:
             raise SolveError(
-                f"the prior's standard deviation is {np.sqrt(largest):.1g} times the noise, and the "
-                "data's covariance is singular to rounding: check the units, or allow for more noise"
+                f"the prior's standard deviation is {np.sqrt(largest):.1g} times the noise, and "
+                "the data's covariance is singular to rounding: check the units, or allow for "
+                "more noise"
             )
 
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ift.runtime import Array
-from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_dot, row_norm
+from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
 from ift.solvers.lanczos import log_quadratic_form
 from ift.solvers.local_mean import local_mean_preconditioner
 from ift.solvers.model import Model, Waves, sparse_map
@@ -144,7 +144,7 @@ class DataRoute(Route):
 
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
         def is_settled(x: Array, residual: Array) -> Array:
-            # The residual is in units of the noise, and bounds the error in units of the error bars.
+            # The residual, in units of the noise, bounds the error in units of the error bars.
             misfit = np.maximum(row_norm(x), np.sqrt(data.shape[1]))
             return row_norm(residual) <= _share_of_error_bars(tolerance) * misfit
 

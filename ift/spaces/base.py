@@ -6,7 +6,7 @@ import math
 from abc import ABCMeta
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from ift.spaces.modes import Blur, HarmonicModes, Modes
 from ift.spaces.patches import Patches
 from ift.spaces.spectrum import Profile
 from ift.spaces.stencils import Stencil
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class _FrozenOnceBuilt(ABCMeta):
@@ -180,6 +183,14 @@ class Space(metaclass=_FrozenOnceBuilt):
     def stencil(self, positions: Array) -> Stencil:
         """The cells and weights that interpolate at `positions`, of shape (n, ndim)."""
         raise self._lacks("stencil")
+
+    def overlaps(self, boxes: Array) -> csr_array:
+        """The share of each cell inside each box, whose two corners have shape (n, 2, ndim)."""
+        raise self._lacks("overlaps")
+
+    def shares_in(self, pixels: Space) -> csr_array:
+        """The share of each cell inside each cell of another space, such as a detector's."""
+        raise self._lacks("shares_in")
 
     def resample(self, values: Array, target: Space) -> Array:
         """Move values to another resolution of the same region, keeping their integral."""

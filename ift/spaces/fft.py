@@ -1,6 +1,7 @@
 """The only caller of ducc0's transforms on regular grids. All act on the given axes of a batch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from ducc0 import fft
@@ -48,7 +49,7 @@ class Circulant:
         shape, box = self._shape, self._box
         batch = batch_of(values, shape)
         others = last_axes(len(shape))[:-1]
-        rows = (..., *(slice(size) for size in shape[:-1]), slice(None))
+        rows: Any = (..., *(slice(size) for size in shape[:-1]), slice(None))
         if box[-1] > shape[-1]:
             padded = np.zeros((*values.shape[:-1], box[-1]))
             padded[..., : shape[-1]] = values

@@ -17,7 +17,7 @@ from ift.spaces.grid_modes import GridModes, MirroredModes
 from ift.spaces.modes import Blur, Modes
 from ift.spaces.patches import GridPatches, Patches
 from ift.spaces.spectrum import Profile
-from ift.spaces.stencils import Stencil, linear_stencil, product_stencil
+from ift.spaces.stencils import Stencil, box_overlaps, linear_stencil, product_stencil
 
 
 class RGSpace(Space):
@@ -123,12 +123,21 @@ class RGSpace(Space):
     def stencil(self, positions: Array) -> Stencil:
         index = (positions - self.origin) / self.distances - 0.5
         centre = (np.array(self.shape) - 1) / 2
-        outside = ((np.abs(index - centre) > centre + 0.5 + 1e-6) & self._is_open).any(axis=1)
-        if outside.any():
-            end = tuple(float(x) for x in np.add(self.origin, self.lengths))
-            what = f"positions lie outside the box from {self.origin} to {end} (in array order)"
-            raise ValueError(describe_bad(outside, positions, what))
+        outside = np.abs(index - centre) > centre + 0.5 + 1e-6
+        self._refuse_outside(outside, positions, "positions lie")
         return product_stencil(map(linear_stencil, index.T, self.shape, self.periodic))
+
+    def overlaps(self, boxes: Array) -> Any:
+        corners = (boxes - self.origin) / self.distances
+        outside = (corners < -1e-6) | (corners > np.add(self.shape, 1e-6))
+        self._refuse_outside(outside.any(axis=1), boxes, "regions reach")
+        return box_overlaps(corners, self.shape)
+
+    def shares_in(self, pixels: Space) -> Any:
+        if not isinstance(pixels, RGSpace) or pixels.ndim != self.ndim:
+            raise ValueError(f"the pixels over {self} must be a grid with as many axes")
+        half = np.array(pixels.distances) / 2
+        return self.overlaps(pixels.positions()[:, None] + [-half, half])
 
     def resample(self, values: Array, target: Space) -> Array:
         from scipy.interpolate import CubicSpline
@@ -170,6 +179,13 @@ class RGSpace(Space):
             for axis, start in zip(self._axes, self.origin, strict=True)
         )
 
+    def _refuse_outside(self, outside: Array, things: Array, what: str) -> None:
+        past_an_edge = (outside & self._is_open).any(axis=1)
+        if past_an_edge.any():
+            end = tuple(float(x) for x in np.add(self.origin, self.lengths))
+            what += f" outside the box from {self.origin} to {end} (in array order)"
+            raise ValueError(describe_bad(past_an_edge, things, what))
+
     def _per_axis(self, value: Any, kind: type, name: str) -> tuple[Any, ...]:
         values: Array = np.asarray(value, kind)
         if values.shape not in ((), (len(self.shape),)) or not np.isfinite(values).all():
@@ -181,7 +197,7 @@ class RGSpace(Space):
 
 
 class FourierSpace(HarmonicSpace):
-    """The complex Fourier coefficients of a grid, in FFT order, with k in cycles per unit length."""
+    """The complex Fourier coefficients of a grid, in FFT order, with k in cycles per length."""
 
     is_complex = True
 

@@ -56,7 +56,7 @@ def _centred(weights: Array, ndim: int) -> Array:
 def _sampled(
     kernel: Profile, shape: tuple[int, ...], distances: Sequence[float], periodic: Sequence[bool]
 ) -> Array:
-    """The kernel at cell centres, scaled to sum to 1 over the whole of space and not just the box."""
+    """The kernel at cell centres, scaled to sum to 1 over all space and not just the box."""
     ndim, cell_volume = len(shape), math.prod(distances)
 
     def on_lags(radius: float, limits: Sequence[float]) -> tuple[Array, Array]:

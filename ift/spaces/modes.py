@@ -164,17 +164,15 @@ class ProductModes(Modes):
         varying = outer((k > 0) | ~k.any() for k in self.wavenumbers)
         table = power.reshape([factor.size for factor in self.factors])
         pivot = np.unravel_index(np.argmax(power * varying), table.shape)
-        pairs = [
-            factor.pair_covariance(
-                table[(*pivot[:i], slice(None), *pivot[i + 1 :])].reshape(factor.shape)
-            )
-            for i, factor in enumerate(self.factors)
-        ]
+        pairs = []
+        for index, factor in enumerate(self.factors):
+            line = np.moveaxis(table, index, -1)[pivot[:index] + pivot[index + 1 :]]
+            pairs.append(factor.pair_covariance(line.reshape(factor.shape)))
         scale = (table[pivot] or 1.0) ** (1 - len(pairs))
 
         def between(a: Array, b: Array) -> Array:
             parts = zip(pairs, self._split(a), self._split(b), strict=True)
-            return math.prod((pair(x, y) for pair, x, y in parts), start=scale)
+            return scale * np.prod([pair(x, y) for pair, x, y in parts], axis=0)
 
         return between
 

@@ -56,7 +56,7 @@ def padded(axes: Sequence[Axis], is_open: Sequence[bool], profile: Profile) -> l
 def _lengthened(
     axes: list[Axis], too_long: list[bool], profile: Profile
 ) -> tuple[list[Axis], list[Array]]:
-    """Add long waves, and then double the lines until what is left to the even waves has decayed."""
+    """Add long waves, and double the lines until what is left to the even waves has decayed."""
     while True:
         axes, error = _graded(axes, too_long, profile)
         tails, variance = _tails(axes, profile)

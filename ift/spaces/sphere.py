@@ -146,19 +146,25 @@ class HPSpace(Sphere):
             coefficients += self.to_harmonic(values - self.from_harmonic(coefficients))
         return coefficients
 
-    def resample(self, values: Array, target: Space) -> Array:
+    def shares_in(self, pixels: Space) -> Any:
         import healpy
 
-        if not (
-            isinstance(target, HPSpace)
-            and target.nside < self.nside
-            and healpy.isnsideok([self.nside, target.nside], nest=True).all()
-        ):
+        if not self._tiles(pixels):
+            raise ValueError(f"the cells of {self} do not tile the pixels of {pixels}")
+        cells = healpy.nest2ring(self.nside, np.arange(self.size)).reshape(pixels.size, -1)
+        cells = cells[healpy.ring2nest(healpy.npix2nside(pixels.size), np.arange(pixels.size))]
+        return Stencil(cells, np.ones(cells.shape), self.size).matrix()
+
+    def resample(self, values: Array, target: Space) -> Array:
+        if not self._tiles(target):
             return super().resample(values, target)
-        # Small pixels tile the large ones, so their means are exact and cannot ring.
-        nested = values[..., healpy.nest2ring(self.nside, np.arange(self.size))]
-        means = nested.reshape(*values.shape[:-1], target.size, -1).mean(axis=-1)
-        return means[..., healpy.ring2nest(target.nside, np.arange(target.size))]
+        # The means of small pixels are exact, and cannot ring.
+        sums = values.reshape(-1, self.size) @ self.shares_in(target).T
+        return sums.reshape(*values.shape[:-1], -1) * (target.size / self.size)
+
+    def _tiles(self, other: Space) -> bool:
+        is_coarser = isinstance(other, HPSpace) and other.nside <= self.nside
+        return is_coarser and all((space.size // 12).bit_count() == 1 for space in (self, other))
 
     def parameters(self) -> dict[str, Any]:
         return {"nside": self.nside, "lmax": self.lmax}

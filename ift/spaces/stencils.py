@@ -1,7 +1,8 @@
-"""Sparse interpolation matrices, built one axis at a time."""
+"""Sparse matrices for interpolation and integration, built one axis at a time."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,8 +34,7 @@ class Stencil(NamedTuple):
 
 def linear_stencil(index: Array, size: int, periodic: bool) -> Stencil:
     """Between the two nearest cells; in the outer half cells of an open axis, along their line."""
-    # Positions that are cell centres but for rounding touch one cell alone.
-    index = np.where(np.abs(index - np.round(index)) < 1e-9, np.round(index), index)
+    index = _snapped(index)
     left = np.floor(index) if periodic else np.clip(np.floor(index), 0, max(size - 2, 0))
     cells = (left[:, None] + [0, 1]).astype(np.int64) % size
     return Stencil(cells, np.stack([1 - (index - left), index - left], axis=1), size)
@@ -49,3 +49,24 @@ def product_stencil(stencils: Iterable[Stencil]) -> Stencil:
         weights = (weights[:, :, None] * other.weights[:, None, :]).reshape(shape)
         size *= other.size
     return Stencil(cells, weights, size)
+
+
+def box_overlaps(corners: Array, shape: tuple[int, ...]) -> csr_array:
+    """The share of each cell in each box, with corners of shape (n, 2, ndim) in units of cells."""
+    from scipy.sparse import csr_array
+
+    corners = _snapped(corners)
+    box, cell, share = np.arange(len(corners)), np.zeros(len(corners), int), np.ones(len(corners))
+    for (low, high), size in zip(corners.T, shape, strict=True):
+        counts = (np.ceil(high) - np.floor(low)).astype(int)[box]
+        steps = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+        box, cell, share = (np.repeat(part, counts) for part in (box, cell, share))
+        index = np.floor(low).astype(int)[box] + steps
+        share = share * (np.minimum(index + 1, high[box]) - np.maximum(index, low[box]))
+        cell = cell * size + index % size
+    return csr_array((share, (box, cell)), (len(corners), math.prod(shape)))
+
+
+def _snapped(index: Array) -> Array:
+    """Whole numbers that rounding had moved, so that they touch no further cell."""
+    return np.where(np.abs(index - np.round(index)) < 1e-6, np.round(index), index)

@@ -39,6 +39,8 @@ def operators_on(space):
     yield ift.Convolution(space, transfer=[smooth] * len(space.factors))
     yield ift.FunctionOperator(space, ift.DataSpace(()), np.sum, lambda y: np.full(space.shape, y))
     yield ift.Noise(H.target, 2.0)
+    yield ift.Exposure(space, rng.random(space.shape))
+    yield ift.Integration(space, rng.random((3, *space.shape)) < 0.3)
     yield (S.inverse + R.adjoint @ R).inverse
     yield ift.WienerFilter(R, ift.Noise(R.target, 0.3), S, mean=1.0)
     last = space.factors[-1]
@@ -149,6 +151,38 @@ def test_interpolation_on_the_sphere(space):
     assert_allclose(
         ift.Interpolation(space, points)(sky(*space.coordinates())), sky(*points.T), atol=3e-3
     )
+
+
+@given(
+    cells=st.integers(1, 50), corners=st.lists(st.floats(0, 2), min_size=4, max_size=4, unique=True)
+)
+def test_a_plot_keeps_its_area_on_any_grid(cells, corners):
+    box = np.sort(np.reshape(corners, (2, 2)), axis=0)
+    space = ift.RGSpace((cells, 7), (2 / cells, 2 / 7))
+    assert_allclose(ift.Integration(space, [box])(3.0), 3 * np.prod(box[1] - box[0]), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "space"),
+    [(ift.RGSpace((4, 6)), ift.RGSpace((12, 24))), (ift.HPSpace(2), ift.HPSpace(8))],
+)
+def test_detector_pixels_add_up_the_cells_in_them(pixels, space):
+    density = random_field(space, 0)
+    if isinstance(space, ift.HPSpace):
+        means = healpy.ud_grade(density.values, 2)
+    else:
+        means = density.values.reshape(4, 3, 6, 4).mean(axis=(1, 3))
+    assert_allclose(ift.Integration(space, pixels)(density), ift.Exposure(pixels, 1.0)(means))
+
+
+def test_impossible_plots_and_exposures_are_refused():
+    space = ift.RGSpace(8)
+    with pytest.raises(ValueError, match="1 of 2 regions reach outside"):
+        ift.Integration(space, [[0, 0.5], [0.5, 1.2]])
+    with pytest.raises(ValueError, match="low corner"):
+        ift.Integration(space, [[0.5, 0.2]])
+    with pytest.raises(ValueError, match="exposures are negative"):
+        ift.Exposure(space, -1)
 
 
 @pytest.mark.parametrize(("periodic", "boundary"), [(False, "fill"), (True, "wrap")])
