@@ -130,7 +130,7 @@ class RGSpace(Space):
     def overlaps(self, boxes: Array) -> Any:
         corners = (boxes - self.origin) / self.distances
         outside = (corners < -1e-6) | (corners > np.add(self.shape, 1e-6))
-        self._refuse_outside(outside.any(axis=1), boxes, "regions reach")
+        self._refuse_outside(outside[:, 0] | outside[:, 1], boxes, "regions reach")
         return box_overlaps(corners, self.shape)
 
     def shares_in(self, pixels: Space) -> Any:
@@ -180,7 +180,7 @@ class RGSpace(Space):
         )
 
     def _refuse_outside(self, outside: Array, things: Array, what: str) -> None:
-        past_an_edge = (outside & self._is_open).any(axis=1)
+        past_an_edge = outside @ self._is_open
         if past_an_edge.any():
             end = tuple(float(x) for x in np.add(self.origin, self.lengths))
             what += f" outside the box from {self.origin} to {end} (in array order)"

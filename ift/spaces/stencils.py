@@ -56,7 +56,8 @@ def box_overlaps(corners: Array, shape: tuple[int, ...]) -> csr_array:
     from scipy.sparse import csr_array
 
     corners = _snapped(corners)
-    box, cell, share = np.arange(len(corners)), np.zeros(len(corners), int), np.ones(len(corners))
+    box: Array = np.arange(len(corners))
+    cell, share = np.zeros_like(box), np.ones_like(box, float)
     for (low, high), size in zip(corners.T, shape, strict=True):
         counts = (np.ceil(high) - np.floor(low)).astype(int)[box]
         steps = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)

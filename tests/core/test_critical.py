@@ -46,18 +46,20 @@ def test_it_runs_on_every_space(space):
 
 
 def test_the_spectrum_is_a_fixed_point_of_the_band_formula():
-    """Enßlin and Frommert's formula, P_b = tr((m m† + D) S_b) / ρ_b, in well measured bands."""
+    """Enßlin and Frommert's formula, P_b = tr((m m† + D) S_b) / ρ_b, to within the scatter that
+    the smoothness prior irons out: that of each band's own modes, and next to none over all bands."""
     space = ift.RGSpace((32, 32), periodic=True)
     R, N, _, d = simulate(unit_covariance(space, power_law(3)), 0.05, 0)
     spectrum = ift.CriticalFilter(R, N, mean=3.0).posterior(d).spectrum
     S = ift.Covariance(space, spectrum)
     D = (S.inverse + R.adjoint @ N.inverse @ R).inverse
     m = D(R.adjoint(N.inverse(d - 3)))
-    for low, high in [(3, 6), (6, 10), (10, 16)]:
+    for low, high in [(3, 6), (6, 10), (10, 16), (0, np.inf)]:
         band = ift.BandProjection(space, low, high)
         whiten = band @ ift.Convolution(space, transfer=lambda k: 1 / spectrum(k))
         found = m.vdot(whiten(m)) + (whiten @ D).trace()
-        assert found / band.mode_count == pytest.approx(1, abs=0.06)
+        scatter = np.sqrt(2 / band.mode_count) if low else 0.01
+        assert found / band.mode_count == pytest.approx(1, abs=scatter)
 
 
 def test_spectrum_mean_and_noise_are_recovered_by_the_iterative_route():
