@@ -23,7 +23,6 @@ class Sphere(Space):
     """Pixels on rings of equal colatitude. Positions are (θ, φ) in radians."""
 
     lmax: int
-    radians_per_wavenumber = 1.0
 
     @property
     def ndim(self) -> int:
