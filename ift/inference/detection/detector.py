@@ -20,9 +20,10 @@ from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import as_range
 from ift.inference.detection.result import Detections
 from ift.inference.detection.scenes import Residual
-from ift.inference.detection.screen import Candidates
+from ift.inference.detection.screen import Candidates, signal_to_noise
 from ift.inference.detection.search import Search
 from ift.inference.detection.single import OneSource
+from ift.inference.detection.smoothing import smoother
 from ift.inference.detection.sources import sources_on
 from ift.inference.posterior import Estimator
 from ift.runtime import Array, ConvergenceWarning, Seed
@@ -49,7 +50,8 @@ class SourceDetector(Estimator):
             `SourceProfile`.
         psf: a centred array or a function of distance, scaled to sum 1. Amplitudes and radii are
             those before the blur.
-        merge: list components that share one peak as one row, for sources of unknown shape.
+        shape_error: the share of a source's light that the profile may get wrong, such as 0.05.
+            It adds to the noise, and components that share one peak are then listed as one row.
         wcs: an astropy WCS for the pixel positions, to add sky positions.
     """
 
@@ -66,7 +68,7 @@ class SourceDetector(Estimator):
         mask: ArrayLike | Field | None = None,
         profile: Any = "gaussian",
         psf: Any = None,
-        merge: bool = False,
+        shape_error: float = 0.0,
         wcs: Any = None,
     ) -> None:
         super().__init__(space)
@@ -78,12 +80,14 @@ class SourceDetector(Estimator):
             raise ValueError(f"expected_count must be positive and finite, not {expected_count}")
         if not 0 <= min_probability <= 1:
             raise ValueError(f"min_probability must be from 0 to 1, not {min_probability}")
+        if not 0 <= shape_error < 1:
+            raise ValueError(f"shape_error must be at least 0 and under 1, not {shape_error}")
         if method not in METHODS:
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
         if wcs is not None and not (space.ndim >= 2 and wcs.naxis == 2 and wcs.has_celestial):
             raise ValueError("wcs must have two axes, both celestial, and the space at least two")
         self.noise, self.expected_count, self.method = noise, expected_count, method
-        self.min_probability, self.merge, self.wcs = min_probability, merge, wcs
+        self.min_probability, self.shape_error, self.wcs = min_probability, shape_error, wcs
         self._allowed = (
             None if mask is None else Field(space, mask).finite_values("values of the mask") != 0
         )
@@ -105,7 +109,7 @@ class SourceDetector(Estimator):
         parts = parts[
             distinct & (expit(parts.log_bayes + log_count) >= min(self.min_probability, 0.5))
         ]
-        labels = object_labels(population, parts.rows, self.merge)
+        labels = object_labels(population, parts.rows, self.shape_error > 0)
         objects = combined(population, parts, labels)
         listed = expit(objects.log_bayes + log_count) >= self.min_probability
         objects, components = (
@@ -130,12 +134,21 @@ class SourceDetector(Estimator):
         data, noise, population = self._prepared(d)
         return OneSource(population, noise, data)
 
+    def signal_to_noise(self, d: Field | ArrayLike, radius: float | None = None) -> Field:
+        """The matched filter in units of its noise, by default for the prior's median radius."""
+        data, noise, population = self._prepared(d)
+        population = replace(
+            population, radius=as_range(radius or population.radius.value(0.5), "radius")
+        )
+        _check_priors(population)
+        return Field(self.domain, signal_to_noise(population, noise, data, population.radius.low))
+
     def apply(self, x: Array) -> Array:
         fields = [self.posterior(d).mean.values for d in x.reshape(-1, *self.domain.shape)]
         return np.reshape(fields, x.shape)
 
     def _prepared(self, d: Any) -> tuple[Array, WhiteNoise, Population]:
-        field = self.accept(d.astype(float).filled(np.nan) if np.ma.isMaskedArray(d) else d)
+        field = self.accept(np.ma.filled(d.astype(float), np.nan) if np.ma.isMaskedArray(d) else d)
         if field.batch_shape or np.iscomplexobj(field.values):
             raise ValueError("the detector takes one real field at a time")
         seen = np.isfinite(field.values)
@@ -144,6 +157,12 @@ class SourceDetector(Estimator):
         if not seen.any():
             raise ValueError("there are no data: every value is NaN or masked")
         noise = noise_on(self.domain, self.noise, seen)
+        if self.shape_error:
+            light = smoother(self.domain, 1.0)(np.where(seen, field.values / noise.unit, 0), seen)
+            light *= np.abs(light) * self.shape_error > 0.1
+            noise = noise_on(
+                self.domain, self.noise, seen, light.astype(float) * (self.shape_error * noise.unit)
+            )
         amplitude = self.population.amplitude.scaled(1 / noise.unit)
         return field.values, noise, replace(self.population, amplitude=amplitude)
 
@@ -165,7 +184,7 @@ class SourceDetector(Estimator):
                 np.empty(0),
             )
             return Measured(*empty, np.empty(0, int)), np.empty(0, bool)
-        seeds = rng.integers(2**63, size=total)
+        seeds = rng.integers(0, 2**63, (total,))
         integrate: Integrate = (
             (lambda integrands, own: integrals.by_nested_sampling(integrands, seeds[own]))
             if self.method == "nested"

@@ -71,29 +71,35 @@ def by_importance(integrands: Integrands) -> Integrals:
         if count == _STAGES[0]:
             continue
         stage = _summary(integrands.population, points, amplitude, log_weights, unit[:, 0])
-        stage.converged[:] = effective > _ENOUGH / 10
-        result = result or stage
-        for whole, part in zip(result, stage, strict=True):
-            whole[active] = part
+        result = _updated(result or stage, active, stage)
         active = active[effective < _ENOUGH]
         if not len(active):
             break
     assert result is not None
+    # A posterior that no one proposal covers is left to the nested sampler.
+    for index in active[effective[effective < _ENOUGH] < _ENOUGH / 4]:
+        _updated(result, [index], _nested(integrands, index, 0))
     return result
 
 
 def by_nested_sampling(integrands: Integrands, seeds: Array) -> Integrals:
     """One run of the nested sampler for each source."""
-    # A bright source fills a tiny part of its box, and the rest holds no evidence.
-    reach = _NESTED_BOX * np.sqrt(np.einsum("nii->ni", integrands.covariance))
-    lows = np.maximum(integrands.low, integrands.mean - reach)
-    sides = np.minimum(integrands.high, integrands.mean + reach) - lows
-    parts = [_nested(integrands, *job) for job in enumerate(zip(lows, sides, seeds, strict=True))]
+    parts = [_nested(integrands, index, seed) for index, seed in enumerate(seeds)]
     return Integrals(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _nested(integrands: Integrands, index: int, job: tuple[Array, Array, int]) -> Integrals:
-    (low, sides, seed), own = job, slice(index, index + 1)
+def _updated(whole: Integrals, chosen: Any, new: Integrals) -> Integrals:
+    for column, part in zip(whole, new, strict=True):
+        column[chosen] = part
+    return whole
+
+
+def _nested(integrands: Integrands, index: int, seed: int) -> Integrals:
+    # A bright source fills a tiny part of its box, and the rest holds no evidence.
+    reach = _NESTED_BOX * np.sqrt(np.diag(integrands.covariance[index]))
+    low = np.maximum(integrands.low[index], integrands.mean[index] - reach)
+    sides = np.minimum(integrands.high[index], integrands.mean[index] + reach) - low
+    own = slice(index, index + 1)
     rng = np.random.default_rng(seed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The catalogue flags the row.

@@ -72,7 +72,7 @@ def _integrands(
     guess = fitting.evaluate(population, local, points[:, :1], amplitudes[:, :1])
     scales = guess.scales[:, 0, 1:]
     covariance = guess.covariances()[:, 0, 1:, 1:] * scales[:, None] * scales[..., None]
-    low, high = population.bounds(points[:, 0], scenes.centres, fitting.POSITION_RANGE / 2)
+    low, high = (x[:, 0] for x in scenes.bounds(population, fitting.POSITION_RANGE / 2))
     return Integrands(population, local, low, high, points[:, 0], covariance), correction
 
 
@@ -100,9 +100,8 @@ def _without_neighbours(
 
     correction = np.zeros(len(points))
     if in_model.any():
-        start = points[in_model]
-        bounds = population.bounds(start, scenes.centres[in_model, None], fitting.POSITION_RANGE)
-        absent = fitting.fit(population, whole[in_model], start, *bounds)
+        low, high = (x[in_model, 1:] for x in scenes.bounds(population, fitting.POSITION_RANGE))
+        absent = fitting.fit(population, whole[in_model], points[in_model], low, high)
         linear = present.log_evidence + 0.5 * np.sum(absorbed**2, axis=(1, 2))
         correction[in_model] = linear[in_model] - absent.log_evidence
         correction[in_model] = correction[in_model] + _stand_in_odds(

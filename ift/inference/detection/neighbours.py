@@ -67,11 +67,12 @@ def strongest_locally(pairs: Pairs, strength: Array) -> Array:
 
 def grouped(pairs: Pairs, count: int, largest: int) -> Array:
     """A label for each source. The closest are joined first, up to `largest` in a group."""
-    labels, members = list(range(count)), {}
+    labels = list(range(count))
+    members: dict[int, list[int]] = {}
     order = np.argsort(-pairs.overlap, kind="stable")
     for i, j in zip(pairs.first[order].tolist(), pairs.second[order].tolist(), strict=True):
         a, b = labels[i], labels[j]
-        joined: list[int] = members.get(a, [a]) + members.get(b, [b])
+        joined = members.get(a, [a]) + members.get(b, [b])
         if a != b and len(joined) <= largest:
             members[a] = joined
             for member in joined:

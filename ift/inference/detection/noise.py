@@ -193,7 +193,9 @@ class CorrelatedNoise(WhiteNoise):
             return None
         waves = [part() for part in nearby if part is not None]
         volume, modes = self.space.cell_volume, waves[0].modes
-        power = sum(part.power for part in waves) / self.unit**2 * modes.cells_per_volume
+        power = (
+            np.sum([part.power for part in waves], axis=0) / self.unit**2 * modes.cells_per_volume
+        )
         smooth = modes.filter(0.999 * power / (1 + power) / modes.cells_per_volume)
         root = np.sqrt(self.weights) * np.ones(self.space.shape)
         lift = np.sqrt(volume * modes.cells_per_volume)
@@ -202,28 +204,31 @@ class CorrelatedNoise(WhiteNoise):
         )
 
 
-def noise_on(space: Space, noise: Any, seen: Array) -> WhiteNoise:
-    """The noise that a user gave as σ, a map of σ, or a covariance."""
+def noise_on(space: Space, noise: Any, seen: Array, extra: Array | float = 0.0) -> WhiteNoise:
+    """The noise that a user gave as σ, a map of σ, or a covariance, plus an `extra` σ."""
     if not isinstance(noise, LinearOperator):
         sigma = noise if np.ndim(noise) == 0 else Field(space, noise).values
         if np.iscomplexobj(sigma) or np.ndim(sigma) > len(space.shape):
             raise ValueError("the noise must be one real σ, a map of σ, or a covariance operator")
-        return WhiteNoise(space, np.asarray(sigma, float), seen)
+        return WhiteNoise(
+            space, np.sign(sigma) * np.hypot(compact(np.asarray(sigma, float)), extra), seen
+        )
     require_same(noise.domain, space, "the noise must lie on the detector's space")
     terms = noise.terms if isinstance(noise, Sum) else (noise,)
     variance = sum(term.diagonal().values for term in terms if isinstance(term, Diagonal))
     others = [term for term in terms if not isinstance(term, Diagonal)]
     if not others:
-        return WhiteNoise(space, np.sqrt(variance), seen)
+        return WhiteNoise(space, np.sqrt(variance + extra**2), seen)
     covariance = Sum(*others) if len(others) > 1 else others[0]
     if len(others) == len(terms):
         variance = _WHITE_SHARE * np.mean(covariance.diagonal(8, rng=0).values)
-    return CorrelatedNoise(np.sqrt(variance), covariance, seen)
+    return CorrelatedNoise(np.sqrt(variance + extra**2), covariance, seen)
 
 
 def _inverse_root(gram: Array) -> Array:
     """Rows that whiten the vectors with this Gram matrix; zero for those that depend on others."""
-    lengths = np.sqrt(np.maximum(np.einsum("nii->ni", gram), 1e-300))[:, None]
+    squares = np.einsum("nii->ni", gram)[:, None]
+    lengths = np.sqrt(np.where(squares > 0, squares, np.inf))
     values, vectors = np.linalg.eigh(gram / lengths / lengths.swapaxes(1, 2))
     scales = (values > 1e-6) / np.sqrt(np.maximum(values, 1e-6))
     return scales[..., None] * vectors.swapaxes(1, 2) / lengths

@@ -13,9 +13,11 @@ from ift.inference.detection.scenes import by_size
 from ift.inference.detection.sources import Sources
 from ift.runtime import Array
 
-_CONCENTRIC = 0.4
+_CONCENTRIC, _CORE_RATIO = 0.4, 4.0
 _PATH = np.linspace(0, 1, 25)
-_LEAST_DIP = 0.02
+_LEAST_DIP = 0.3
+# A component that gives all but a fifth of the light at its centre is a source, dip or no dip.
+_DOMINANT = 5.0
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,16 @@ def object_labels(sources: Sources, rows: Array, by_peaks: bool) -> Array:
     distances = sources.space.distance(positions[own], positions[other])
     joined = distances < _CONCENTRIC * np.minimum(widths[own], widths[other])
     if by_peaks and len(own):
+        # Peaks within the core of something larger are its structure, as in a saturated star.
+        fluxes = np.abs(sources.fluxes(rows))
+        inside = (distances < widths[other]) & (widths[other] < _CORE_RATIO * widths[own])
+        joined |= inside & (fluxes[other] > fluxes[own])
         light = _light_on_paths(sources, rows, own, other)
         summit = np.maximum.accumulate(light, axis=1)
         rises = (light >= (1 - _LEAST_DIP) * summit).all(axis=1) & (light[:, -1] > light[:, 0])
+        rises &= light[:, 0] < _DOMINANT * (
+            light[:, 0] - np.abs(_value(sources, rows[own], 0 * positions[own]))
+        )
         # Each component goes to one host only, so that a halo does not tie two stars together.
         slope = np.where(rises, (light[:, -1] - light[:, 0]) / (distances + 1e-9 * widths[own]), 0)
         steepest = np.zeros(len(rows))

@@ -51,18 +51,9 @@ class Population(Sources):
         return np.concatenate([positions, np.stack([amplitudes, *shapes], axis=-1)], axis=-1)
 
     def scales(self, points: Array, shift: float) -> Array:
-        """For each coordinate of local points: `shift` widths for an offset, and 1 for a quantile."""
+        """For each coordinate of local points: `shift` widths for offsets, and 1 for quantiles."""
         scales = np.ones(points.shape)
         scales[..., : self.space.ndim] = (
             shift * self.profile.width(self.split(points)[1])[..., None]
         )
         return scales
-
-    def bounds(self, points: Array, centres: Array, shift: float) -> tuple[Array, Array]:
-        """The box within `shift` widths of local points. Sources may lie just past an edge."""
-        ndim, reach = self.space.ndim, self.scales(points, shift)
-        least, most = self.space.margins(centres)
-        low, high = np.zeros(points.shape), np.ones(points.shape)
-        low[..., :ndim] = np.maximum((points - reach)[..., :ndim], least - self.smallest_width)
-        high[..., :ndim] = np.minimum((points + reach)[..., :ndim], most + self.smallest_width)
-        return low, high

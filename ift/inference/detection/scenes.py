@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from ift.inference.detection.fitting import basis
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.noise import Site, WhiteNoise
 from ift.inference.detection.population import Population
-from ift.inference.detection.sources import in_threads
+from ift.inference.detection.sources import arguments, in_threads
 from ift.runtime import Array
 
 T = TypeVar("T")
@@ -35,6 +35,27 @@ class Scenes:
             self.local, *population.split(self.points)
         )
 
+    def bounds(self, population: Population, shift: float) -> tuple[Array, Array]:
+        """The box within `shift` widths of each point, but only just past the last of the data."""
+        ndim, scales = population.space.ndim, population.scales(self.points, 1.0)
+        shifts, widths = self.points[..., :ndim], scales[..., :ndim]
+        least, most = (x[:, None] - shifts for x in population.space.margins(self.centres))
+        seen = self.local.weights > 0
+        if not seen.all():
+            # Looking along each axis tells an edge from a hole, which a source may lie in.
+            offsets = arguments(self.local.offsets, shifts, [])[0]
+            offsets = [x.reshape(*shifts.shape[:2], -1) for x in np.broadcast_arrays(*offsets)]
+            half = np.maximum(0.5 * widths[..., :1], 0.75 * population.space.resolution)
+            for axis, offset in enumerate(offsets):
+                across = [np.abs(other) < half for other in offsets if other is not offset]
+                band = reduce(np.logical_and, across, seen[:, None])
+                least[..., axis] = np.where(band, offset, 0).min(axis=2)
+                most[..., axis] = np.where(band, offset, 0).max(axis=2)
+        low, high, past = np.zeros(scales.shape), np.ones(scales.shape), population.smallest_width
+        low[..., :ndim] = shifts + np.clip(least - past, -shift * widths, -1e-3 * widths)
+        high[..., :ndim] = shifts + np.clip(most + past, 1e-3 * widths, shift * widths)
+        return low, high
+
 
 class Residual:
     """N⁻¹(d − sources), and the work that is done on patches of it."""
@@ -57,7 +78,7 @@ class Residual:
         groups: Sequence[Array],
         centred_on_first: bool = False,
     ) -> list[T]:
-        """Do `work` on batches of scenes. Each of `groups` has indices of `rows`, of shape (n, k)."""
+        """Do `work` on batches of scenes. Each of `groups` indexes `rows`, with shape (n, k)."""
         population, space = self.population, self.population.space
         sites, contents = [], []
         for members in groups:
@@ -72,11 +93,11 @@ class Residual:
                 patches = space.patches(centres[some], reach)
                 templates = partial(_flat_basis, population, patches, points[some])
                 sites.append(Site(patches, centres[some], reach, templates))
-                contents.append((members[some], centres[some], points[some]))
+                contents.append(partial(Scenes, members[some], centres[some], points[some]))
         if not sites:
             return []
         local = self.noise.localise(sites, self.weighted)
-        return in_threads(lambda i: work(Scenes(*contents[i], local(i))), range(len(sites)))
+        return in_threads(lambda i: work(contents[i](local(i))), range(len(sites)))
 
 
 def by_size(labels: Array, members: Array) -> list[Array]:

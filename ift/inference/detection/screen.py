@@ -48,7 +48,7 @@ class Screen:
         reach = float(population.reaches(self._filters, 1e-2).max())
         self._banks = [
             population.space.filter_bank(
-                [partial(self._kernel, r, power) for r in self._filters], reach
+                [partial(_kernel, population, r, power) for r in self._filters], reach
             )
             for power in (1, 2)
         ]
@@ -73,7 +73,8 @@ class Screen:
         prior = population.amplitude
         signal = match if prior.low >= 0 else -match if prior.high <= 0 else np.abs(match)
         index = np.unravel_index(np.flatnonzero(signal > threshold), match.shape)
-        index = _summits(signal, threshold, index)
+        seen = self._noise.seen[tile][index[1:]]
+        index = _summits(signal, threshold, self._noise.seen[tile], tuple(i[seen] for i in index))
         match, norm = match[index].astype(float), norm[index].astype(float)
         snr = np.abs(match) / np.sqrt(norm)
 
@@ -106,8 +107,24 @@ class Screen:
             self._last_norms = last = weights, np.stack([norm, threshold])
         return last[1]
 
-    def _kernel(self, row: Array, power: int, offsets: Any) -> Array:
-        return self._population.profile(offsets, self._population.shapes(row)) ** power
+
+def signal_to_noise(population: Population, noise: WhiteNoise, data: Array, radius: float) -> Array:
+    """t†N⁻¹d / √(t†N⁻¹t) for a source centred on each cell; NaN where there are no data."""
+    row = population.typical(np.asarray(radius))
+    match, norm = (
+        population.space.filter_bank(
+            [partial(_kernel, population, row, power)], float(population.reaches(row))
+        )(values)[0]
+        for power, values in ((1, noise.weighted(data)), (2, noise.weights))
+    )
+    norm = np.where(noise.seen, norm, np.nan) * Sensitivity(population, noise).gain(
+        np.asarray(radius)
+    )
+    return match / np.sqrt(norm)
+
+
+def _kernel(population: Population, row: Array, power: int, offsets: Any) -> Array:
+    return population.profile(offsets, population.shapes(row)) ** power
 
 
 class Sensitivity:
@@ -130,7 +147,7 @@ class Sensitivity:
         return self._between(self._gains, radii)
 
     def expected_count(self, found: Candidates) -> float:
-        """The μ at which the clear detections, summed by probability, are as many as it predicts."""
+        """The μ that predicts as many clear detections as their probabilities add up to."""
         log_bayes = self._clear(found)
         share, count = self._clear_share, len(log_bayes) + 0.5
         for _ in range(50):
@@ -179,12 +196,15 @@ def _radii(population: Population) -> Array:
     return np.interp(widths[0] + np.ptp(widths) * (np.arange(count) + 0.5) / count, widths, radii)
 
 
-def _summits(signal: Array, threshold: Array, index: tuple[Array, ...]) -> tuple[Array, ...]:
+def _summits(
+    signal: Array, threshold: Array, seen: Array, index: tuple[Array, ...]
+) -> tuple[Array, ...]:
     """Thins out cells by comparing each with the next along every array axis."""
     for axis in range(1, signal.ndim):
         for step in (-1, 1):
             beside = list(index)
             beside[axis] = np.clip(index[axis] + step, 0, signal.shape[axis] - 1)
             keep = signal[index] / threshold[index] >= signal[*beside] / threshold[*beside]
+            keep |= ~seen[*beside[1:]]
             index = tuple(line[keep] for line in index)
     return index

@@ -15,7 +15,7 @@ BLENDED = 3.0
 """The separation, in sizes added in quadrature, below which sources are fitted together."""
 
 _FELT, _SAME = 4.0, 0.7
-_STRONG_OVERLAP = 0.25
+_STRONG_OVERLAP, _ALIKE = 0.25, 0.7
 _MOST_ROUNDS = 30
 
 
@@ -36,6 +36,7 @@ class Search:
         self.accepted = self.doubtful = peaks.take(slice(0))
         self._count(peaks)
         new, stale = self._promising(peaks).rows, np.zeros(0, bool)
+        self._tried = new
         with progress_bar("fitting sources") as bar:
             for number in range(_MOST_ROUNDS):
                 # Overlapping groups creep towards their optimum, so the demands fall with time.
@@ -68,7 +69,11 @@ class Search:
         """Candidates round the sources that changed. They replace earlier tries at their places."""
         population, changed = self._population, self.unsettled
         peaks = self._promising(self._screen.candidates(self._residual.weighted, changed)).rows
-        peaks = peaks[touched(population, peaks, changed, _FELT)]
+        # A peak that a stronger one hid from the screen has its turn now, however far away it is.
+        pairs = overlapping(population, peaks, self._tried, _SAME)
+        untried = ~np.isin(np.arange(len(peaks)), pairs.first[pairs.overlap > _ALIKE])
+        peaks = peaks[untried | touched(population, peaks, changed, _FELT)]
+        self._tried = np.concatenate([self._tried, peaks])
         hidden = outcome.companions[~touched(population, outcome.companions, peaks, 2 * _SAME)]
         new = np.concatenate([peaks, hidden])
         self.doubtful = self.doubtful.take(~touched(population, self.doubtful.rows, new, _SAME))

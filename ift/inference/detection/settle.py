@@ -81,7 +81,7 @@ class Settle:
     ) -> Iterator[tuple[Array, Fit, Candidates]]:
         """For each number of members: the scenes that end with it, their fit, and those dropped."""
         population, index = self.population, np.arange(len(scenes.points))
-        low, high = population.bounds(scenes.points, scenes.centres[:, None], _WANDER)
+        low, high = scenes.bounds(population, _WANDER)
         current = fit(population, local, scenes.points, low, high)
         for size in range(is_old.shape[1], 0, -1):
             members = self._candidates(current, scenes.centres[index])
@@ -119,6 +119,8 @@ class Settle:
         smaller = population.radius.quantile(0.7 * population.split(trials)[1][0])
         trials[..., ndim] = smaller
         trials = trials.reshape(len(centres), -1, moves.shape[1])
+        low, high = Scenes(np.empty(0), centres, final.points, local).bounds(population, 1.0)
+        trials = np.clip(trials, low.repeat(len(moves), 1), high.repeat(len(moves), 1))
         match, norm = residual.sums(population, *population.split(trials))
         snr = match / np.sqrt(np.maximum(norm, 1e-30))
         snr *= np.sign(final.amplitudes).repeat(len(moves), axis=1)

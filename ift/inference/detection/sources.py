@@ -67,7 +67,8 @@ class Sources:
         for size in np.unique(classes):
             members, reach = np.flatnonzero(classes == size), _SIZE_STEP**size
             numbers = len(members) * depth * min((2 * reach) ** self.space.ndim, self.space.size)
-            for part in np.array_split(members, min(len(members), 1 + numbers // _BATCH_NUMBERS)):
+            count = min(len(members), 1 + int(numbers // _BATCH_NUMBERS))
+            for part in np.array_split(members, count):
                 yield part, reach * cell
 
     def stamps(self, rows: Array, level: Any) -> Iterator[tuple[Patches, Array]]:
