@@ -3,6 +3,7 @@
 import click
 
 from ift.cli.demo import demo
+from ift.cli.detect import detect
 from ift.cli.messages import FriendlyGroup
 from ift.cli.reconstruct import reconstruct
 
@@ -14,4 +15,5 @@ def main() -> None:
 
 
 main.add_command(demo)
+main.add_command(detect)
 main.add_command(reconstruct)

@@ -14,6 +14,7 @@ from ift.io.dataset import Dataset, Form
 from ift.io.healpix import HealpixForm
 from ift.io.image import ImageForm
 from ift.io.points import TableForm
+from ift.io.regions import write_regions
 from ift.io.stored import Encoder, decode
 from ift.spaces import HPSpace, RGSpace, Space, require_same
 from ift.spaces.sphere import Sphere
@@ -36,6 +37,8 @@ def save(
 
     `.fits`, `.csv` and `.npy` take one field, as the column `name` in `unit`. `like`, from
     `ift.read`, gives the file that input's WCS, HEALPix order, unit or coordinate columns.
+
+    `.ecsv` takes a catalogue, and `.reg` writes one as DS9 regions.
     """
     path = Path(path)
     suffix = path.suffix.lower()
@@ -43,6 +46,13 @@ def save(
         encoder = Encoder(samples)
         tree = encoder.encode(thing, "result")
         write_arrays(path, "result", {"tree": tree}, encoder.arrays)
+        return
+    if suffix == ".reg":
+        write_regions(thing, path)
+        return
+    if suffix == ".ecsv" and hasattr(thing, "colnames"):
+        with atomic(path) as draft:
+            thing.write(draft, format="ascii.ecsv", overwrite=True)
         return
     if suffix not in (".fits", ".csv", ".npy"):
         raise ValueError(f"cannot write {path}: the name must end in .npz, .fits, .csv or .npy")

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from ift.field import Field
 from ift.inference import Posterior
+from ift.plotting.detections import detection_panels
 from ift.plotting.lines import coefficient_panel, line_panel, spectrum_panel
 from ift.plotting.maps import colour_range, map_panels, point_panels
 from ift.plotting.panel import Measured, Panel, literal
@@ -42,6 +43,8 @@ def plot(
         return _completed(plot_nested(thing, **options), path, title)
     if options:
         raise TypeError(f"plot got options that only a NestedResult takes: {', '.join(options)}")
+    if isinstance(thing, Posterior) and hasattr(thing, "model") and hasattr(thing, "catalog"):
+        return compose(detection_panels(thing, data), path, title=title)
     if isinstance(thing, Posterior):
         return compose(posterior_panels(thing, data, truth), path, title=title)
     return compose(_panels(thing, data), path, title=title)
