@@ -77,7 +77,9 @@ def matched(x, y, truth):
     result, free = np.full(len(x), -1), np.ones(len(truth), bool)
     if not len(x) or not len(truth):
         return result
-    found = KDTree(truth[:, :2]).query(np.column_stack([x, y]), list(range(1, min(len(truth), 4) + 1)))
+    found = KDTree(truth[:, :2]).query(
+        np.column_stack([x, y]), list(range(1, min(len(truth), 4) + 1))
+    )
     for row, (distances, sources) in enumerate(zip(*found, strict=True)):
         options = sources[free[sources] & (distances < np.maximum(1.5 * truth[sources, 3], 4))]
         if len(options):

@@ -12,15 +12,15 @@ from scipy.special import expit, logit
 from ift.field import Field
 from ift.inference.detection import integrals
 from ift.inference.detection.catalog import SourceFlag, catalog_table
-from ift.inference.detection.measure import Integrate, measure
-from ift.inference.detection.neighbours import overlapping, strongest_locally, touched
+from ift.inference.detection.listing import listing
+from ift.inference.detection.measure import Integrate
 from ift.inference.detection.noise import WhiteNoise, noise_on
-from ift.inference.detection.objects import Measured, combined, object_labels
+from ift.inference.detection.objects import Measured
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import as_range
 from ift.inference.detection.result import Detections
 from ift.inference.detection.scenes import Residual
-from ift.inference.detection.screen import Candidates, signal_to_noise
+from ift.inference.detection.screen import signal_to_noise
 from ift.inference.detection.search import Search
 from ift.inference.detection.single import OneSource
 from ift.inference.detection.smoothing import smoother
@@ -100,31 +100,22 @@ class SourceDetector(Estimator):
         residual = Residual(population, noise, data)
         wanted = float(logit(np.clip(self.min_probability, 1e-3, 0.5)))
         search = Search(residual, self.expected_count, min(wanted, -1.0) - _ROUGHNESS)
-        parts, accepted = self._measured(residual, search, wanted - _ROUGHNESS, generator)
-
-        log_count = math.log(search.expected_count)
-        # A doubtful candidate may be another's double, or a second try at an accepted source.
-        pairs = overlapping(population, parts.rows, None, 0.6)
-        distinct = accepted | strongest_locally(pairs, np.where(accepted, np.inf, parts.log_bayes))
-        parts = parts[
-            distinct & (expit(parts.log_bayes + log_count) >= min(self.min_probability, 0.5))
-        ]
-        labels = object_labels(population, parts.rows, self.shape_error > 0)
-        objects = combined(population, parts, labels)
-        listed = expit(objects.log_bayes + log_count) >= self.min_probability
-        objects, components = (
-            _in_data_units(x, population, noise.unit)
-            for x in (objects[listed], parts[listed[labels]])
+        integrate = self._integrator(generator)
+        objects, components, owners = listing(
+            residual, search, wanted - _ROUGHNESS, self.shape_error > 0, integrate
         )
-
-        def log_evidence() -> float:
-            return noise.log_likelihood(data) + search.log_bayes
-
-        table = self._table(objects, search.expected_count)
-        probabilities = expit(components.log_bayes + log_count)
-        shown = data if noise.seen.all() else np.where(noise.seen, data, np.nan)
+        log_count, log_bayes = math.log(search.expected_count), search.log_bayes
+        listed = expit(objects.log_bayes + log_count) >= self.min_probability
+        objects = _in_data_units(objects[listed], population, noise.unit)
+        components = _in_data_units(components[listed[owners]], population, noise.unit)
         result = Detections(
-            table, self.population, components, probabilities, shown, log_evidence, generator
+            self._table(objects, search.expected_count),
+            self.population,
+            components,
+            expit(components.log_bayes + log_count),
+            data if self._allowed is None else np.where(self._allowed, data, np.nan),
+            lambda: noise.log_likelihood(data) + log_bayes,
+            generator,
         )
         result.converged = not _warn_unsettled(objects.flags)
         return result
@@ -166,43 +157,13 @@ class SourceDetector(Estimator):
         amplitude = self.population.amplitude.scaled(1 / noise.unit)
         return field.values, noise, replace(self.population, amplitude=amplitude)
 
-    def _measured(
-        self, residual: Residual, search: Search, least_log_odds: float, rng: np.random.Generator
-    ) -> tuple[Measured, Array]:
-        """Every candidate that may be listed, and which of them the search accepted."""
-        population, count = residual.population, len(search.accepted.rows)
-        doubtful = search.doubtful.take(
-            search.doubtful.log_evidence + search.log_density > least_log_odds
+    def _integrator(self, rng: np.random.Generator) -> Integrate:
+        if self.method == "auto":
+            return lambda integrands, own: integrals.by_importance(integrands)
+        seed = int(rng.integers(2**63))
+        return lambda integrands, own: integrals.by_nested_sampling(
+            integrands, [[seed, i] for i in own]
         )
-        found = Candidates.joined([search.accepted, doubtful])
-        total, size = found.rows.shape
-        if not total:
-            empty = (
-                np.empty((0, size + 1)),
-                np.empty((0, size + 1, size + 1)),
-                np.empty(0),
-                np.empty(0),
-            )
-            return Measured(*empty, np.empty(0, int)), np.empty(0, bool)
-        seeds = rng.integers(0, 2**63, (total,))
-        integrate: Integrate = (
-            (lambda integrands, own: integrals.by_nested_sampling(integrands, seeds[own]))
-            if self.method == "nested"
-            else (lambda integrands, own: integrals.by_importance(integrands))
-        )
-        result, blended = measure(residual, found, count, search.log_density, integrate)
-        rows = result.mean[:, :-1]
-        unsettled = ~result.converged | touched(population, rows, search.unsettled, 0.5)
-        flags = (
-            SourceFlag.INCOMPLETE.value * _incomplete(population, rows, residual.noise.seen)
-            + SourceFlag.BLENDED.value * blended
-            + SourceFlag.AT_LIMIT.value * result.at_limit
-            + SourceFlag.UNSETTLED.value * unsettled
-        )
-        log_bayes = result.log_evidence - math.log(self.domain.volume)
-        return Measured(result.mean, result.covariance, result.snr, log_bayes, flags), np.arange(
-            total
-        ) < count
 
     def _table(self, objects: Measured, expected_count: float) -> Any:
         ndim, errors = self.domain.ndim, np.sqrt(np.einsum("nii->in", objects.covariance))
@@ -230,22 +191,6 @@ def _in_data_units(measured: Measured, population: Population, unit: float) -> M
         mean=measured.mean * scales,
         covariance=measured.covariance * np.outer(scales, scales),
     )
-
-
-def _incomplete(population: Population, rows: Array, seen: Array) -> Array:
-    """Whether an edge or a missing cell lies within two widths."""
-    space, positions, reach = (
-        population.space,
-        population.positions(rows),
-        2 * population.widths(rows),
-    )
-    least, most = space.margins(positions)
-    result = np.minimum(-least, most).min(axis=1) < reach
-    for some, size in () if seen.all() else population.batches(reach):
-        patches = space.patches(positions[some], size)
-        squares = np.reshape(sum(offset**2 for offset in patches.offsets), (len(some), -1))
-        result[some] |= (~patches.take(seen) & (squares < reach[some, None] ** 2)).any(axis=1)
-    return result
 
 
 def _warn_unsettled(flags: Array) -> bool:

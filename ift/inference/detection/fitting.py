@@ -8,6 +8,7 @@ import numpy as np
 
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.population import Population
+from ift.inference.detection.ranges import AmplitudePosterior, Uniform
 from ift.runtime import Array
 
 POSITION_RANGE = 3.0
@@ -17,6 +18,7 @@ _STEP = 1e-6
 _SETTLED = 0.05
 _MOST_STEPS = 30
 _LONGEST_STEP = 0.35
+_LARGEST_WALL = 3.0
 
 
 @dataclass
@@ -41,12 +43,11 @@ class Fit:
         for field in fields(self):
             getattr(self, field.name)[chosen] = getattr(other, field.name)
 
-    @property
-    def log_evidence(self) -> Array:
+    def log_evidence(self, population: Population) -> Array:
         """ln(Z / Z₀) for one source per unit volume."""
         volumes = np.log(self.scales[..., 1:]).sum(axis=(1, 2))
         occam = -0.5 * np.linalg.slogdet(self.curvature / (2 * math.pi))[1]
-        return self.log_likelihood + volumes + occam
+        return self.log_likelihood + volumes + occam + self._walls(population).sum(axis=1)
 
     def covariances(self) -> Array:
         """Each source's covariance per `scales`, with the other sources integrated out."""
@@ -54,7 +55,7 @@ class Fit:
         whole = np.linalg.inv(self.curvature).reshape(count, members, size, members, size)
         return np.einsum("nkikj->nkij", whole)
 
-    def member_evidences(self) -> tuple[Array, Array]:
+    def member_evidences(self, population: Population) -> tuple[Array, Array]:
         """What each source adds to `log_evidence` if the others respond linearly; and its S/N."""
         covariances = self.covariances()
         norm = np.maximum(np.linalg.inv(covariances)[..., 0, 0] - 2 * math.pi, 1e-30)
@@ -62,9 +63,31 @@ class Fit:
         match = self.gradient.reshape(self.scales.shape)[..., 0] + amplitude * norm
         gain = amplitude * (match - 0.5 * amplitude * norm)
         occam = 0.5 * np.linalg.slogdet(2 * math.pi * covariances)[1]
-        return gain + occam + np.log(self.scales[..., 1:]).sum(axis=2), np.abs(match) / np.sqrt(
-            norm
-        )
+        return gain + occam + self._walls(population) + np.log(self.scales[..., 1:]).sum(
+            axis=2
+        ), np.abs(match) / np.sqrt(norm)
+
+    def _walls(self, population: Population) -> Array:
+        """ln of the factor by which each source's prior limits change Laplace's integral."""
+        variances = np.einsum("nkii->nki", self.covariances())
+        norms = np.maximum(1 / variances - 2 * math.pi, 0) / self.scales**2
+        slopes = self.gradient.reshape(self.scales.shape) / self.scales
+        places = np.concatenate([self.amplitudes[..., None], self.points], axis=-1)
+        total = np.zeros(self.amplitudes.shape)
+        shapes = np.s_[..., population.space.ndim + 1 :]
+        for own, limits in ((np.s_[..., :1], population.amplitude), (shapes, Uniform(0, 1))):
+            at, slope, norm = places[own], slopes[own], norms[own]
+            exact = AmplitudePosterior(slope + at * norm, norm, limits).log_mean - at * (
+                slope + at * norm / 2
+            )
+            laplace = (
+                np.sqrt(2 * math.pi * variances[own])
+                * self.scales[own]
+                / (limits.high - limits.low)
+            )
+            # A source far outside its prior is left to the flag, not to this correction.
+            total += np.clip(exact - np.log(laplace), -_LARGEST_WALL, 1).sum(axis=-1)
+        return total
 
 
 def basis(population: Population, patches: Any, points: Array) -> Array:

@@ -82,7 +82,7 @@ def by_importance(integrands: Integrands) -> Integrals:
     return result
 
 
-def by_nested_sampling(integrands: Integrands, seeds: Array) -> Integrals:
+def by_nested_sampling(integrands: Integrands, seeds: list[list[int]]) -> Integrals:
     """One run of the nested sampler for each source."""
     parts = [_nested(integrands, index, seed) for index, seed in enumerate(seeds)]
     return Integrals(*map(np.concatenate, zip(*parts, strict=True)))
@@ -94,7 +94,7 @@ def _updated(whole: Integrals, chosen: Any, new: Integrals) -> Integrals:
     return whole
 
 
-def _nested(integrands: Integrands, index: int, seed: int) -> Integrals:
+def _nested(integrands: Integrands, index: int, seed: int | list[int]) -> Integrals:
     # A bright source fills a tiny part of its box, and the rest holds no evidence.
     reach = _NESTED_BOX * np.sqrt(np.diag(integrands.covariance[index]))
     low = np.maximum(integrands.low[index], integrands.mean[index] - reach)

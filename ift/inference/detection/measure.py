@@ -19,17 +19,22 @@ Integrate = Callable[[Integrands, Array], Integrals]
 
 
 def measure(
-    residual: Residual, found: Candidates, subtracted: int, log_density: float, integrate: Integrate
+    residual: Residual,
+    found: Candidates,
+    subtracted: int,
+    wanted: Array,
+    log_density: float,
+    integrate: Integrate,
 ) -> tuple[Integrals, Array]:
-    """Integrals for `found`, of which the first `subtracted` are in the model; and which blend.
+    """Integrals for the `wanted` of `found`, and which of these are blended.
 
-    The means have positions in place of shifts.
+    The first `subtracted` are in the model. The means have positions in place of shifts.
     """
     population, rows = residual.population, found.rows
-    everyone = np.arange(len(rows))
+    everyone = np.flatnonzero(wanted)
     pairs = overlapping(population, rows, rows[:subtracted], BLENDED)
     order = np.lexsort((-pairs.overlap, pairs.first))
-    order = order[pairs.first[order] != pairs.second[order]]
+    order = order[((pairs.first != pairs.second) & wanted[pairs.first])[order]]
     first, second = pairs.first[order], pairs.second[order]
     nearest = np.arange(len(first)) - np.searchsorted(first, first) < LARGEST_GROUP - 1
     groups = by_size(np.r_[everyone, first[nearest]], np.r_[everyone, second[nearest]])
@@ -102,8 +107,8 @@ def _without_neighbours(
     if in_model.any():
         low, high = (x[in_model, 1:] for x in scenes.bounds(population, fitting.POSITION_RANGE))
         absent = fitting.fit(population, whole[in_model], points[in_model], low, high)
-        linear = present.log_evidence + 0.5 * np.sum(absorbed**2, axis=(1, 2))
-        correction[in_model] = linear[in_model] - absent.log_evidence
+        linear = present.log_evidence(population) + 0.5 * np.sum(absorbed**2, axis=(1, 2))
+        correction[in_model] = linear[in_model] - absent.log_evidence(population)
         correction[in_model] = correction[in_model] + _stand_in_odds(
             population, scenes.points[in_model], absent, log_density
         )
@@ -120,5 +125,5 @@ def _stand_in_odds(
     before, after = population.positions(points), population.positions(absent.points)
     to_source = np.linalg.norm(after - before[:, :1], axis=2)
     stands_in = to_source < np.linalg.norm(after - before[:, 1:], axis=2)
-    log_odds = absent.member_evidences()[0] + log_density
+    log_odds = absent.member_evidences(population)[0] + log_density
     return np.max(np.where(stands_in, log_odds, 0), axis=1, initial=0)

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ift.inference.detection.catalog import SourceFlag
 from ift.inference.detection.neighbours import overlapping
 from ift.inference.detection.scenes import by_size
 from ift.inference.detection.sources import Sources
@@ -36,6 +35,10 @@ class Measured:
 
     def __getitem__(self, chosen: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+    def __add__(self, other: Self) -> Self:
+        names = (field.name for field in fields(self))
+        return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
 
 
 def object_labels(sources: Sources, rows: Array, by_peaks: bool) -> Array:
@@ -68,39 +71,38 @@ def object_labels(sources: Sources, rows: Array, by_peaks: bool) -> Array:
     return connected_components(links, directed=False)[1]
 
 
-def combined(sources: Sources, parts: Measured, labels: Array) -> Measured:
-    """One row for each label: the sum of its components, with the radius that gives their flux."""
-    order = np.argsort(-parts.log_bayes, kind="stable")
-    leaders = order[np.unique(labels[order], return_index=True)[1]]
-    whole, ndim = parts[leaders], sources.space.ndim
+def summed(sources: Sources, rows: Array, labels: Array) -> Array:
+    """One source for each label 0, 1, ..., with the centre, peak and flux of its components."""
+    ndim, result = sources.space.ndim, np.empty((labels.max(initial=-1) + 1, rows.shape[1]))
+    powers = np.abs(sources.amplitudes(rows) * sources.fluxes(rows))
+    order = np.argsort(-powers, kind="stable")
     for members in by_size(labels[order], order):
-        if members.shape[1] == 1:
-            continue
-        place, mean = labels[members[:, 0]], parts.mean[members]
-        rows, amplitudes = mean[..., :-1], sources.amplitudes(mean)
-        shifts = sources.space.offsets(sources.positions(rows[:, :1]), sources.positions(rows))
-        # The centre is that of the light under the object's own profile, as in a matched fit.
-        shares = amplitudes**2 * sources.profile.flux(sources.shapes(rows), ndim)
-        shares /= shares.sum(axis=1, keepdims=True)
-        centre = np.einsum("nk,nki->ni", shares, shifts)
-        heights = _value(sources, rows, centre[:, None] - shifts) / _value(
-            sources, rows, 0 * shifts
-        )
-        result = whole.mean[place]
-        result[:, :ndim] = sources.space.moved(result[:, :ndim], centre)
-        result[:, ndim], result[:, -1] = np.sum(heights * amplitudes, 1), mean[..., -1].sum(axis=1)
-        result[:, ndim + 1] *= np.abs(result[:, -1] / sources.fluxes(result[:, :-1])) ** (1 / ndim)
+        parts, whole = rows[members], rows[members[:, 0]]
+        shifts = sources.space.offsets(sources.positions(parts[:, :1]), sources.positions(parts))
+        centre = np.einsum("nk,nki->ni", powers[members], shifts) / powers[members].sum(1)[:, None]
+        peak = _value(sources, parts, centre[:, None] - shifts).sum(axis=1)
+        whole[:, ndim] *= peak / _value(sources, whole, 0 * centre)
+        whole[:, :ndim] = sources.space.moved(whole[:, :ndim], centre)
+        flux = sources.fluxes(parts).sum(axis=1)
+        whole[:, ndim + 1] *= np.abs(flux / sources.fluxes(whole)) ** (1 / ndim)
+        result[labels[members[:, 0]]] = whole
+    return result
 
-        slopes = np.repeat(shares[..., None], mean.shape[2], axis=2)
-        slopes[..., ndim], slopes[..., -1] = heights, 1
-        covariances = parts.covariance[members]
-        whole.mean[place] = result
-        whole.covariance[place] = np.einsum("nki,nkij,nkj->nij", slopes, covariances, slopes)
-        whole.snr[place] = np.sign(result[:, ndim]) * np.linalg.norm(parts.snr[members], axis=1)
-        whole.flags[place] = (
-            np.bitwise_or.reduce(parts.flags[members], axis=1) | SourceFlag.COMPOSITE
-        )
-    return whole
+
+def roughly_measured(sources: Sources, rows: Array, snr: Array, flags: Array) -> Measured:
+    """Rows with the errors and the evidence of isolated Gaussian sources of this signal-to-noise.
+
+    The components of one object trade light freely, so their own errors say nothing of the sum.
+    """
+    ndim, widths = sources.space.ndim, sources.widths(rows)
+    mean = np.column_stack([rows, sources.fluxes(rows)])
+    errors = np.full(mean.shape, 2.0)
+    errors[:, :ndim] = np.sqrt(2) * widths[:, None]
+    errors[:, [ndim, -1]] = np.sqrt(1 + ndim / 2) * mean[:, [ndim, -1]]
+    errors[:, ndim + 1] = np.sqrt(2 / ndim) * mean[:, ndim + 1]
+    covariance = (errors / snr[:, None])[..., None] ** 2 * np.eye(mean.shape[1])
+    log_bayes = snr**2 / 2 + np.log((widths / snr) ** ndim / (snr**2 * sources.space.volume))
+    return Measured(mean, covariance, snr * np.sign(mean[:, ndim]), log_bayes, flags)
 
 
 def _light_on_paths(sources: Sources, rows: Array, own: Array, other: Array) -> Array:

@@ -30,8 +30,8 @@ class Search:
     ) -> None:
         self._residual, self._population = residual, residual.population
         self._given_count, self._least = expected_count, least_log_odds
-        self._sensitivity = Sensitivity(self._population, residual.noise)
-        self._screen = Screen(self._population, residual.noise, self._sensitivity)
+        self.sensitivity = Sensitivity(self._population, residual.noise)
+        self._screen = Screen(self._population, residual.noise, self.sensitivity)
         peaks = self._screen.candidates(residual.weighted)
         self.accepted = self.doubtful = peaks.take(slice(0))
         self._count(peaks)
@@ -57,10 +57,10 @@ class Search:
     def log_bayes(self) -> float:
         """ln(Z / Z₀) of the population, from the clear detections taken as independent."""
         found = Candidates.joined([self.accepted, self.doubtful])
-        return self._sensitivity.log_bayes(found, self.expected_count)
+        return self.sensitivity.log_bayes(found, self.expected_count)
 
     def _count(self, found: Candidates) -> None:
-        self.expected_count = self._given_count or self._sensitivity.expected_count(found)
+        self.expected_count = self._given_count or self.sensitivity.expected_count(found)
 
     def _promising(self, found: Candidates) -> Candidates:
         return found.take(found.log_evidence + self.log_density > self._least)

@@ -92,7 +92,9 @@ class Settle:
             if size > 1 and drop.any():
                 low, high, points = (without(x, weakest)[drop] for x in (low, high, current.points))
                 smaller = fit(population, local[drop], points, low, high)
-                members.log_evidence[drop] = current.log_evidence[drop] - smaller.log_evidence
+                members.log_evidence[drop] = current[drop].log_evidence(
+                    population
+                ) - smaller.log_evidence(population)
                 drop[drop] = preferred = members.log_evidence[drop] < needed[drop]
             yield index[~drop], current[~drop], members.take(drop)
             if size == 1 or not drop.any():
@@ -132,7 +134,7 @@ class Settle:
 
     def _candidates(self, fitted: Fit, centres: Array) -> Candidates:
         rows = self.population.to_rows(fitted.points, fitted.amplitudes, centres[:, None])
-        evidences, snr = fitted.member_evidences()
+        evidences, snr = fitted.member_evidences(self.population)
         return Candidates(rows.reshape(-1, rows.shape[-1]), evidences.ravel(), snr.ravel())
 
     def _extent(self, points: Array) -> Array:

@@ -23,6 +23,7 @@ class OneSource:
         self.log_z_none = noise.log_likelihood(data)
         """The evidence for no source."""
         names, ndim = population.names, population.space.ndim
+        self.ndim = len(names)
         self._order = np.arange(len(names))
         if "x" in names:
             self._order[:ndim] = self._order[:ndim][::-1].copy()
@@ -61,7 +62,7 @@ class OneSource:
         return nested_sample(
             self.log_likelihood,
             self.prior_transform,
-            len(self.names),
+            self.ndim,
             vectorized=True,
             names=self.names,
             **options,
