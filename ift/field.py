@@ -10,10 +10,10 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
 from ift.runtime import Array
-from ift.spaces import Space, Spectrum, require_same
+from ift.spaces import NamedSpace, Space, Spectrum, require_same
 from ift.spaces.arrays import along, batch_of, describe_bad, last_axes, on_both_parts
 from ift.spaces.product import axes_after, factor_index, with_factor
-from ift.spaces.spectrum import band_edges
+from ift.spaces.spectrum import lowest_wavenumber
 
 
 class Field(NDArrayOperatorsMixin):
@@ -108,11 +108,12 @@ class Field(NDArrayOperatorsMixin):
                 squares = squares.integrate(other) / self.space.factors[other].volume
 
         k = part.harmonic.wavenumbers.ravel()
-        edges = band_edges(k) if edges is None else np.asarray(edges, float)
-        inside = np.flatnonzero((k >= edges[0]) & (k < edges[-1]))
-        _, band, counts = np.unique(
-            np.digitize(k[inside], edges), return_inverse=True, return_counts=True
-        )
+        if edges is None:
+            inside, labels = np.arange(k.size), np.round(k / lowest_wavenumber(k) + 1e-6)
+        else:
+            labels = np.digitize(k, np.asarray(edges, float))
+            inside = np.flatnonzero((labels > 0) & (labels < np.size(edges)))
+        _, band, counts = np.unique(labels[inside], return_inverse=True, return_counts=True)
         average = csr_array((1 / counts[band], (inside, band)), (k.size, counts.size))
         power = (squares.values * part.harmonic.cell_volume).reshape(-1, k.size) @ average
         return Spectrum(k @ average, power.reshape(*self.batch_shape, -1))
@@ -152,18 +153,23 @@ class Field(NDArrayOperatorsMixin):
         return np.array(self.values, dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(getattr(x, "__array_ufunc__", 0) is None for x in inputs):
+        # Operators, which are known by `linearize`, make a model of the expression.
+        if any(getattr(x, "__array_ufunc__", 0) is None or hasattr(x, "linearize") for x in inputs):
             return NotImplemented
         arrays = [Field(self.space, x).values if isinstance(x, Field) else x for x in inputs]
-        # `a += b` makes a new field, so that an array which `a` shares is never overwritten.
-        if any(isinstance(x, Field) for x in options.get("out", ())):
-            del options["out"]
+        if "out" in options:
+            options["out"] = tuple(x.values if isinstance(x, Field) else x for x in options["out"])
         result = getattr(ufunc, method)(*arrays, **options)
         if method != "__call__" or ufunc.signature is not None:
             return result
         if isinstance(result, tuple):
             return tuple(Field(self.space, part) for part in result)
         return Field(self.space, result)
+
+    # `a += b` makes a new field, so that an array which `a` shares is never overwritten.
+    __iadd__, __isub__ = NDArrayOperatorsMixin.__add__, NDArrayOperatorsMixin.__sub__
+    __imul__, __itruediv__ = NDArrayOperatorsMixin.__mul__, NDArrayOperatorsMixin.__truediv__
+    __ipow__ = NDArrayOperatorsMixin.__pow__
 
     def __bool__(self) -> bool:
         return bool(self.values)
@@ -174,6 +180,9 @@ class Field(NDArrayOperatorsMixin):
         return self.batch_shape[0]
 
     def __getitem__(self, index: Any) -> Field:
+        if isinstance(index, str) and isinstance(self.space, NamedSpace):
+            values = self.space.part(self.values, index)
+            return Field(self.space.parts[index], values)
         members = np.arange(len(self) * int(np.prod(self.batch_shape[1:]))).reshape(
             self.batch_shape
         )

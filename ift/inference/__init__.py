@@ -1,7 +1,16 @@
 """Estimators and their posteriors. Nothing here asks which geometry it has."""
 
 from ift.inference.critical import CriticalFilter
+from ift.inference.lognormal import D3POLight, LogNormalFilter
 from ift.inference.posterior import Estimator, Posterior, StoredPosterior
 from ift.inference.wiener import WienerFilter
 
-__all__ = ["CriticalFilter", "Estimator", "Posterior", "StoredPosterior", "WienerFilter"]
+__all__ = [
+    "CriticalFilter",
+    "D3POLight",
+    "Estimator",
+    "LogNormalFilter",
+    "Posterior",
+    "StoredPosterior",
+    "WienerFilter",
+]

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -17,6 +18,7 @@ from scipy.linalg import block_diag
 from ift.inference.measurement import Measurement
 from ift.inference.spectrum_model import SpectrumModel
 from ift.runtime import Array
+from ift.solvers.cg import Solution
 from ift.solvers.dense import DenseRoute
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model
@@ -24,23 +26,26 @@ from ift.solvers.probing import random_signs
 from ift.solvers.routes import Route
 from ift.spaces.arrays import chunks
 
-_NOISE_SPREAD = 4.0
-_LEAST_NOISE_VARIANCE = 1e-9
 _SIMULATED_DATA = 50_000
 _GRADIENT_TOLERANCE, _CURVATURE_TOLERANCE = 3e-3, 0.1
 
 
+class UnknownNoise(NamedTuple):
+    """Whitened data have the variance `floor` + e^θ `share`, with θ normal round 0."""
+
+    floor: float
+    share: Array | float
+    spread: float
+
+
 @dataclass(frozen=True)
 class Marginal:
-    """The marginal posterior at one point. The last of `parameters` is ln σ² if that is inferred.
-
-    `noise_guess` is the centre of that parameter's prior, or None if the noise is known.
-    """
+    """The marginal posterior at one point. The θ of any `unknown` noise ends the `parameters`."""
 
     measurement: Measurement
     data: Array
     spectrum: SpectrumModel
-    noise_guess: float | None
+    unknown: UnknownNoise | None
     parameters: Array
     seed: int
     tolerance: float | None
@@ -63,18 +68,16 @@ class Marginal:
 
         return log_evidence(replace(self, spectrum=spectrum)) - log_evidence(self)
 
-    @property
-    def noise_scale(self) -> float:
-        if self.noise_guess is None:
-            return 1.0
-        return float(
-            np.sqrt(self.noise_guess * (np.exp(self.parameters[-1]) + _LEAST_NOISE_VARIANCE))
-        )
+    @cached_property
+    def noise_scale(self) -> Array:
+        """The standard deviation of each whitened datum."""
+        unknown, ones = self.unknown, np.ones(self.data.size)
+        return ones * np.sqrt(unknown.floor + self._extra_variance) if unknown else ones
 
     @cached_property
     def solver(self) -> GaussianSolver:
         response = self.measurement.response
-        if self.noise_guess is not None:
+        if self.unknown:
             response = response.scaled(1 / self.noise_scale)
         model = Model(self.spectrum.prior(self.parameters), response, self.measurement.noise)
         return GaussianSolver(model, self.tolerance, self.method)
@@ -85,11 +88,22 @@ class Marginal:
 
     @property
     def log_scale(self) -> float:
-        return self.measurement.log_scale + self.data.size * np.log(self.noise_scale)
+        return self.measurement.log_scale + np.log(self.noise_scale).sum()
+
+    @property
+    def mean(self) -> Array:
+        """The field's posterior mean at these parameters, as a flat array."""
+        return self._solution.answer[0]
+
+    @property
+    def misfit(self) -> float:
+        """The rms of the data's residuals, in units of their noise."""
+        fitted = self.solver.model.response.apply(self.mean[None])
+        return float(np.sqrt(np.mean((self.whitened - fitted) ** 2)))
 
     @cached_property
     def prior_precision(self) -> Array:
-        noise = [] if self.noise_guess is None else [_NOISE_SPREAD**-2]
+        noise = [self.unknown.spread**-2] if self.unknown else []
         return block_diag(self.spectrum.prior_precision, *noise)
 
     @property
@@ -115,9 +129,9 @@ class Marginal:
     def gradient(self) -> Array:
         excess = list(map(np.subtract, self.found, self.expected))
         gradient = self.spectrum.pull_back(self.parameters, excess) / 2
-        if self.noise_guess is not None:
-            noise_excess = np.sum(self._x**2) - self._traces[1]
-            gradient = np.append(gradient, self._noise_slope * noise_excess / 2)
+        if self.unknown:
+            noise_excess = self._x[0] ** 2 - self._traces[1]
+            gradient = np.append(gradient, self._noise_slope @ noise_excess / 2)
         return gradient - self.prior_precision @ self.displacement
 
     @cached_property
@@ -133,11 +147,15 @@ class Marginal:
     @cached_property
     def rough_curvature(self) -> Array:
         """A curvature that is good enough to choose a step."""
+        if not self.parameters.size:
+            return self.prior_precision
         changes = np.concatenate([change for change, _ in self._changes()])
         return self._curvature(changes, self._route.rough_inverse(changes))
 
     def sensitivity(self) -> tuple[Array, Array]:
         """The curvature, and the change of the field's posterior mean with each parameter."""
+        if not self.parameters.size:
+            return self.prior_precision, np.zeros((0, self.spectrum.space.size))
         parts = []
         for change, signal in self._changes():
             solution = self._route.solve(change, _CURVATURE_TOLERANCE, -signal)
@@ -156,21 +174,28 @@ class Marginal:
         # Loose solves can leave small negative eigenvalues.
         sizes = np.sqrt(np.abs(information.diagonal())) + 1e-30
         values, vectors = np.linalg.eigh(information / np.outer(sizes, sizes))
-        return (vectors * np.abs(values)) @ vectors.T * np.outer(
-            sizes, sizes
-        ) + self.prior_precision
+        vectors *= sizes[:, None]
+        return (vectors * np.abs(values)) @ vectors.T + self.prior_precision
 
     @property
     def _route(self) -> Route:
         return self.solver.route("fit")
 
     @property
-    def _noise_slope(self) -> float:
-        return 1 / (1 + _LEAST_NOISE_VARIANCE * np.exp(-self.parameters[-1]))
+    def _extra_variance(self) -> Array | float:
+        return self.unknown.share * np.exp(self.parameters[-1]) if self.unknown else 0.0
+
+    @property
+    def _noise_slope(self) -> Array:
+        return self._extra_variance / self.noise_scale**2
 
     @cached_property
+    def _solution(self) -> Solution:
+        return self._route.solve(self.whitened, _GRADIENT_TOLERANCE)
+
+    @property
     def _x(self) -> Array:
-        return self._route.solve(self.whitened, _GRADIENT_TOLERANCE).x
+        return self._solution.x
 
     @cached_property
     def _amplitudes(self) -> Array:
@@ -181,23 +206,23 @@ class Marginal:
         return self.spectrum.modes.project(signal.reshape(-1, *self.spectrum.modes.cells))
 
     @cached_property
-    def _traces(self) -> tuple[Array, float]:
-        """The diagonal of Yᵀ Bᵀ K⁻¹ B Y, and the trace of K⁻¹."""
+    def _traces(self) -> tuple[Array, Array]:
+        """The diagonals of Yᵀ Bᵀ K⁻¹ B Y and of K⁻¹."""
         route, model = self._route, self.solver.model
         if isinstance(route, DenseRoute):
             if model.response.rows is not None and model.prior.has_kernel_table:
                 inverse = route.inverse()
                 per_wave = self.spectrum.modes.gram_gradient(model.response.rows, inverse)
                 if per_wave is not None:
-                    return per_wave, float(np.trace(inverse))
+                    return per_wave, inverse.diagonal()
             batches = route.whitening_rows()
         else:
             batches = self._filtered_simulations()
-        per_wave, trace = np.zeros(self.spectrum.modes.shape), 0.0
+        per_wave, per_datum = np.zeros(self.spectrum.modes.shape), np.zeros(self.data.size)
         for rows in batches:
             per_wave += np.sum(self._project(rows) ** 2, axis=0)
-            trace += np.sum(rows**2)
-        return per_wave, trace
+            per_datum += np.sum(rows**2, axis=0)
+        return per_wave, per_datum
 
     def _filtered_simulations(self) -> Iterator[Array]:
         """Batches of rows z with Σ z zᵀ near K⁻¹. One seed serves all points, so fits converge."""
@@ -214,7 +239,7 @@ class Marginal:
         derivatives = self.spectrum.power_derivatives(self.parameters)
         for rows in chunks(len(self.spectrum.prior_mean), self.spectrum.modes.size):
             yield self._change_by(np.stack(list(islice(derivatives, rows.stop - rows.start))))
-        if self.noise_guess is not None:
+        if self.unknown:
             yield self._noise_slope * self._x, np.zeros((1, self.spectrum.space.size))
 
     def _change_by(self, power_changes: Array) -> tuple[Array, Array]:

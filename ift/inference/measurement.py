@@ -1,6 +1,7 @@
 """A linear measurement with Gaussian noise, in units of that noise."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,8 @@ class Measurement:
             if not isinstance(op, LinearOperator):
                 raise TypeError(f"{name} must be a linear operator, not {type(op).__name__}")
         require_same(N.domain, R.target, "the noise must lie on the response's target")
+        if R.domain.is_complex:
+            raise TypeError(f"the signal must be real, but the response acts on {R.domain}")
         is_white = isinstance(N, Diagonal)
         sigma = Noise(R.target, np.sqrt(N.diagonal(rng=0).values))
         self.R, self.whiten = R, sigma.inverse.sqrt.adjoint
@@ -35,6 +38,21 @@ class Measurement:
             raise TypeError(f"the data are complex, but the response's target is real: {d.space}")
         residual = d if signal is None else d - self.R(signal)
         return self.whiten(residual).values.reshape(math.prod(d.batch_shape), self.response.size)
+
+    @cached_property
+    def flat(self) -> Array:
+        """The whitened data of a field that is 1 everywhere."""
+        return self.response.apply(np.ones((1, self.R.domain.size)))
+
+    def best_level(self, d: Field) -> float:
+        """The constant field that fits the data best, or 0 if the response is blind to it."""
+        overlap, norm = np.vdot(self.flat, self.whitened(d)), np.vdot(self.flat, self.flat)
+        return float(overlap / norm) if norm else 0.0
+
+    def distinct_views(self) -> int:
+        """How many of the data measure different things, rather than repeat each other."""
+        seen = self.R(np.random.default_rng(0).standard_normal(self.R.domain.shape)).values
+        return len(np.unique(seen))
 
     def prior_mean(self, mean: Field | ArrayLike) -> Field:
         """A user's `mean=` as one field on the signal's space."""

@@ -50,7 +50,8 @@ def _scan(point: Marginal, factor: int, bands: Bands) -> Iterator[_Candidate]:
     found, expected = point.found[factor], point.expected[factor]
     data_per_wave = point.spectrum.space.size / point.spectrum.modes.size
     waves_per_band = bands.counts * point.spectrum.modes.size / bands.counts.sum()
-    width = bands.step
+    # Very unequal sides leave most steps without a wave, and scanning those only costs memory.
+    width = max(bands.step, bands.k[-1] / (4 * len(bands.k)))
     while 8 * width <= bands.k[-1]:
         bins = np.round(bands.k / width).astype(int)
 

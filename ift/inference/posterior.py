@@ -4,6 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ift.field import Field
@@ -75,4 +76,15 @@ class Estimator(Operator):
         """Everything that the data say about the signal."""
 
     def apply(self, x: Array) -> Array:
-        return self.posterior(x).mean.values
+        # Each member of a batch gets a fit of its own. A fixed seed makes this a function.
+        means = [self.posterior(d, rng=0).mean.values for d in x.reshape(-1, *self.domain.shape)]
+        return np.reshape(means, Field(self.domain, x).batch_shape + self.target.shape)
+
+    def one_data_set(self, d: Field | ArrayLike) -> Field:
+        """`d` as a field, for an estimator whose fit needs data and cannot take a batch."""
+        data = self.accept(d)
+        if data.batch_shape:
+            raise ValueError(f"{type(self).__name__}.posterior takes one data set, not a batch")
+        if not data.space.size:
+            raise ValueError("there are no data: the response sees no cell")
+        return data

@@ -16,18 +16,18 @@ from ift.solvers.model import Prior, Waves
 from ift.spaces import Space, Spectrum
 from ift.spaces.arrays import outer
 from ift.spaces.modes import Modes
-from ift.spaces.spectrum import table_wavenumbers
+from ift.spaces.spectrum import lowest_wavenumber, table_wavenumbers
 
 _BANDS_PER_STEP = 4
 # The prior variance of the field's constant part, in units of the variance that is expected.
-_OFFSET_VARIANCE = 10.0
+OFFSET_VARIANCE = 10.0
 
 
 class Bands:
     """The waves of one factor, grouped so finely by wavenumber that a group shares its power."""
 
     def __init__(self, wavenumbers: Array) -> None:
-        self.step = float(wavenumbers[wavenumbers > 0].min()) if wavenumbers.any() else 1.0
+        self.step = lowest_wavenumber(wavenumbers)
         keys = np.round(wavenumbers * (_BANDS_PER_STEP / self.step) + 1e-6)
         _, index, self.counts = np.unique(keys, return_inverse=True, return_counts=True)
         self.index = index.reshape(wavenumbers.shape)
@@ -59,15 +59,15 @@ class SpectrumModel:
         unscaled = cls(space, modes, bands, curves, 0.0)
         found = np.mean(modes.variance(unscaled.power(unscaled.prior_mean)))
         curves = (replace(curves[0], level=np.log(variance / found)), *curves[1:])
-        return cls(space, modes, bands, curves, _OFFSET_VARIANCE * variance)
+        return cls(space, modes, bands, curves, OFFSET_VARIANCE * variance)
 
     @property
     def prior_mean(self) -> Array:
-        return np.concatenate([curve.prior_mean for curve in self.curves])
+        return np.concatenate([[], *(curve.prior_mean for curve in self.curves)])
 
     @property
     def prior_precision(self) -> Array:
-        return block_diag(*(curve.prior_precision for curve in self.curves))
+        return block_diag(np.eye(0), *(curve.prior_precision for curve in self.curves))
 
     def with_roughness(self, roughness: float) -> SpectrumModel:
         return replace(self, curves=tuple(replace(c, roughness=roughness) for c in self.curves))
@@ -81,21 +81,16 @@ class SpectrumModel:
         )
 
     def power(self, parameters: Array) -> Array:
-        return outer(self._factor_powers(parameters)) + self._offset_power(self.modes)
+        return self._waves(parameters).with_offset(self.offset_variance).power
 
     def prior(self, parameters: Array) -> Prior:
-        waves = Waves(self.modes, self.power(parameters))
+        waves = self._waves(parameters)
 
         def nearby() -> Waves:
             spectra = map(partial, (c.power for c in self.curves), self._split(parameters))
-            near = waves.on_eigenmodes(self.space, list(spectra))
-            return (
-                near
-                if near is waves
-                else replace(near, power=near.power + self._offset_power(near.modes))
-            )
+            return waves.on_eigenmodes(self.space, list(spectra)).with_offset(self.offset_variance)
 
-        return Prior.of_waves(waves, nearby)
+        return Prior.of_waves(waves.with_offset(self.offset_variance), nearby)
 
     def band_sums(self, parameters: Array, per_wave: Array) -> list[Array]:
         """The derivative of Σ `per_wave` · power by the power in each band of each factor."""
@@ -110,7 +105,7 @@ class SpectrumModel:
 
     def pull_back(self, parameters: Array, band_sums: list[Array]) -> Array:
         """From a gradient by the power in each band to the gradient by the parameters."""
-        return np.concatenate(list(map(np.matmul, self._derivatives(parameters), band_sums)))
+        return np.concatenate([[], *map(np.matmul, self._derivatives(parameters), band_sums)])
 
     def power_derivatives(self, parameters: Array) -> Iterator[Array]:
         """The derivative of the power by each parameter in turn."""
@@ -140,7 +135,7 @@ class SpectrumModel:
 
     @cached_property
     def _ends(self) -> Array:
-        return np.cumsum([curve.size for curve in self.curves])
+        return np.cumsum([curve.size for curve in self.curves], dtype=int)
 
     def _split(self, parameters: Array) -> list[Array]:
         return np.split(parameters, self._ends)[:-1]
@@ -148,13 +143,9 @@ class SpectrumModel:
     def _parts(self, parameters: Array) -> Iterator[tuple[SpectrumCurve, Array, Bands]]:
         return zip(self.curves, self._split(parameters), self.bands, strict=True)
 
-    def _factor_powers(self, parameters: Array) -> list[Array]:
-        return [c.power(part, bands.k)[bands.index] for c, part, bands in self._parts(parameters)]
+    def _waves(self, parameters: Array) -> Waves:
+        powers = (c.power(part, bands.k)[bands.index] for c, part, bands in self._parts(parameters))
+        return Waves(self.modes, outer(powers))
 
     def _derivatives(self, parameters: Array) -> list[Array]:
         return [curve.derivatives(part, bands.k) for curve, part, bands in self._parts(parameters)]
-
-    def _offset_power(self, modes: Modes) -> Array:
-        """The offset lives in the waves of k = 0, which are constant."""
-        constant = outer(k == 0 for k in modes.wavenumbers)
-        return constant * (self.offset_variance / (np.mean(modes.variance(constant)) or np.inf))

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ift.field import Field
+from ift.inference.known_spectrum import spectra_of
 from ift.inference.measurement import Measurement
-from ift.inference.posterior import Estimator, Posterior, Spectra
-from ift.operators import Covariance, FunctionOperator, LinearOperator
+from ift.inference.posterior import Estimator, Posterior
+from ift.operators import FunctionOperator, LinearOperator
 from ift.operators.structure import prior_from
 from ift.runtime import Array, Seed
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model
-from ift.spaces import Spectrum, require_same
-from ift.spaces.spectrum import table_wavenumbers
+from ift.spaces import require_same
 
 
 class WienerFilter(Estimator):
@@ -55,8 +55,11 @@ class WienerFilter(Estimator):
             self.measurement.log_scale,
             rng,
         )
-        posterior.spectrum = self._spectrum
+        posterior.spectrum = spectra_of(self.S)
         return posterior
+
+    def apply(self, x: Array) -> Array:
+        return self.posterior(x).mean.values
 
     def jacobian(self, x: Field) -> LinearOperator:
         """The filter itself, S R† (R S R† + N)⁻¹."""
@@ -72,18 +75,6 @@ class WienerFilter(Estimator):
 
         return FunctionOperator(whiten.target, self.target, forward, transpose) @ whiten
 
-    @cached_property
-    def _spectrum(self) -> Spectra:
-        if not isinstance(self.S, Covariance):
-            return None
-        tables = [
-            Spectrum(k, function(k), function=function)
-            for function, k in zip(
-                self.S.spectra, map(table_wavenumbers, self.S.waves.modes.wavenumbers), strict=True
-            )
-        ]
-        return tables[0] if len(tables) == 1 else tuple(tables)
-
 
 class GaussianPosterior(Posterior):
     """The posterior of a solver's model, for whitened `data` from which `offset` was taken."""
@@ -94,9 +85,8 @@ class GaussianPosterior(Posterior):
         self._solver, self._data, self._offset, self._log_scale = solver, data, offset, log_scale
         # Each part has its own stream, so that no answer depends on the order of asking.
         seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2))
-        self._std_rng, self._evidence_rng, self._sample_rng = map(
-            np.random.default_rng, seeds.spawn(3)
-        )
+        streams = map(np.random.default_rng, seeds.spawn(4))
+        self._std_rng, self._evidence_rng, self._sample_rng, self.spare_rng = streams
 
     @cached_property
     def mean(self) -> Field:  # type: ignore[override]

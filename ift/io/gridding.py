@@ -1,5 +1,6 @@
 """The grid on which a field is sought, given the points at which it was measured."""
 
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,8 @@ _MARGIN = 0.03
 _JITTER = 0.15
 _MOST_LATTICE_CELLS_PER_POINT = 10
 _CELLS_PER_SPACING = 2
-_MOST_CELLS = 1 << 20
+_ROOM_FOR_CLUSTERS, _MOST_CELLS = 1 << 17, 1 << 20
+_MOST_ASPECT = 100
 
 
 def grid_for(positions: Array, shape: Sequence[int] | None = None) -> RGSpace:
@@ -25,9 +27,15 @@ def grid_for(positions: Array, shape: Sequence[int] | None = None) -> RGSpace:
     half their spacing. `shape` gives the cells along each axis, or along the longest one.
     """
     points = np.unique(positions, axis=0)
-    if shape is None and (lattice := _lattice(points)):
-        return lattice
+    if shape is None and (grid := lattice(points)):
+        return grid
     low, high = points.min(axis=0), points.max(axis=0)
+    if np.max(high - low) > _MOST_ASPECT * np.min(high - low):
+        warnings.warn(
+            f"one coordinate spans over {_MOST_ASPECT} times the range of another. The field is "
+            "taken to vary alike in every direction, so rescale them if their units differ",
+            stacklevel=2,
+        )
     sides = high - low + 2 * _MARGIN * np.max(high - low)
     if shape is None:
         counts, distances = _square_cells(sides, _cells_along_longest(points, sides))
@@ -65,11 +73,11 @@ def _cells_along_longest(points: Array, sides: Array) -> int:
 
     # Few points still get a smooth picture, and tight clusters do not get a huge grid.
     fewest = fitting(256 if ndim == 1 else 1024)
-    most = max(fewest, fitting(min(4**ndim * 2 * count, _MOST_CELLS)))
+    most = fitting(int(np.clip(4**ndim * 2 * count, _ROOM_FOR_CLUSTERS, _MOST_CELLS)))
     return round(float(np.clip(needed, fewest, most)))
 
 
-def _lattice(points: Array) -> RGSpace | None:
+def lattice(points: Array) -> RGSpace | None:
     """The grid whose cell centres are the points, if there is one that they fairly fill."""
     most = _MOST_LATTICE_CELLS_PER_POINT * len(points)
     shape, distances, origin = [], [], []

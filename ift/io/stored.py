@@ -101,7 +101,7 @@ def _space(parts: dict[str, Any]) -> Space:
         return kind(**parameters)
     # The default parameters are attributes, which the constructor need not take.
     space = kind.__new__(kind)
-    vars(space).update(parameters)
+    vars(space).update(parameters, _built_from=tuple(parameters))
     return space
 
 

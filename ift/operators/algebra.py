@@ -25,6 +25,7 @@ class Scaled(LinearOperator):
     def __init__(self, inner: LinearOperator, factor: Any) -> None:
         super().__init__(inner.domain, inner.target)
         self.inner, self.factor = inner, factor
+        self.inverts = inner.inverts / factor if inner.inverts and factor else None
 
     def apply(self, x: Array) -> Array:
         return self.factor * self.inner.apply(x)
@@ -98,7 +99,10 @@ class Chain(LinearOperator):
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
         if any(link.domain.size != link.target.size for link in self.links):
             return super().invert(tolerance=tolerance)
-        return joined(link.invert(tolerance=tolerance, method=method) for link in self.links[::-1])
+        links = [link.invert(tolerance=tolerance, method=method) for link in self.links[::-1]]
+        inverse = joined(links)
+        inverse.inverts = self if any(link.inverts for link in links) else None
+        return inverse
 
     @cached_property
     def sqrt(self) -> LinearOperator:

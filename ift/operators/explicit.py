@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -84,6 +85,16 @@ class MatrixOperator(LinearOperator):
 
     def apply_transpose(self, y: Array) -> Array:
         return _product(self._matrix.T, y.conj(), self.target, self.domain).conj()
+
+    @cached_property
+    def sqrt(self) -> LinearOperator:
+        """A Cholesky factor, if the matrix is that of a covariance."""
+        if isinstance(self._matrix, np.ndarray) and self.domain == self.target:
+            kernel = self._matrix / np.ravel(self.domain.weights)
+            if kernel.dtype.kind == "f" and np.allclose(kernel, kernel.T, 0, 1e-12 * kernel.max()):
+                with suppress(np.linalg.LinAlgError):
+                    return MatrixOperator(np.linalg.cholesky(kernel), target=self.target)
+        return super().sqrt
 
     @cached_property
     def sparse(self) -> csr_array | None:

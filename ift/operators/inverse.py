@@ -25,7 +25,7 @@ class Inverse(LinearOperator):
         self, operator: LinearOperator, tolerance: float | None, rough: ArrayMap | None = None
     ) -> None:
         super().__init__(operator.target, operator.domain)
-        self.inverse = operator
+        self.inverse = self.inverts = operator
         self._tolerance, self._rough = checked_tolerance(tolerance, _TOLERANCE), rough
 
     def apply(self, x: Array) -> Array:

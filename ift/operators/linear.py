@@ -28,6 +28,11 @@ class NoSquareRoot(TypeError):
 class LinearOperator(Operator):
     """A linear map. A subclass writes `apply` and `apply_transpose` on arrays, without weights."""
 
+    is_linear = True
+
+    inverts: LinearOperator | None = None
+    """The operator whose inverse this is, if applying this one takes a solve."""
+
     @abstractmethod
     def apply_transpose(self, y: Array) -> Array:
         """The plain conjugate transpose, on an array of shape `batch + target.shape`."""
@@ -68,8 +73,7 @@ class LinearOperator(Operator):
 
     def sample(self, rng: Seed = None, n: int | None = None) -> Field:
         """A random field with this covariance, or a batch of `n` of them."""
-        batch = () if n is None else (n,)
-        return self.sqrt(np.random.default_rng(rng).standard_normal(batch + self.sqrt.domain.shape))
+        return Operator.sample(self.sqrt, rng, n)
 
     def diagonal(self, probes: int | None = None, rng: Seed = None) -> Field:
         """The kernel D(x, x), which for a covariance is the variance.

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from ift.field import Field
-from ift.operators.algebra import Scaled, SideBySide, Sum
+from ift.operators.algebra import SideBySide, Sum
 from ift.operators.diagonal import Identity
 from ift.operators.inverse import Inverse
 from ift.operators.linear import LinearOperator, NoSquareRoot, SelfAdjoint
@@ -19,10 +19,10 @@ from ift.spaces.arrays import on_both_parts
 def propagator(precision: Sum, tolerance: float | None, method: str) -> LinearOperator | None:
     """The inverse of a sum that has the inverse of a covariance among its terms, or else None."""
     for index, term in enumerate(precision.terms):
-        if not isinstance(term.inner if isinstance(term, Scaled) else term, Inverse):
+        if term.inverts is None:
             continue
         try:
-            A = term.inverse.sqrt
+            A = term.inverts.sqrt
         except NoSquareRoot:
             continue
         M = Sum(*precision.terms[:index], *precision.terms[index + 1 :])
@@ -30,7 +30,7 @@ def propagator(precision: Sum, tolerance: float | None, method: str) -> LinearOp
             B = (M if len(M.terms) > 1 else M.terms[0]).sqrt.adjoint
         except NoSquareRoot:
             return A @ Inverse(Identity(A.domain) + A.adjoint @ M @ A, tolerance) @ A.adjoint
-        model = Model(prior_from(term.inverse), response_from(B))
+        model = Model(prior_from(term.inverts), response_from(B))
         return Propagator(precision, A, B, GaussianSolver(model, tolerance, method))
     return None
 

@@ -13,6 +13,7 @@ from ift.solvers.routes import Estimate, Route
 from ift.spaces.arrays import chunks, unit_vectors
 
 MAX_DATA = 20_000
+_CHEAP_ENTRIES = 4e6
 
 
 class DenseRoute(Route):
@@ -50,7 +51,15 @@ class DenseRoute(Route):
             for rows in self.whitening_rows():
                 explained += np.sum(prior.apply(response.transpose(rows)) ** 2, axis=0)
                 bar.update(len(rows))
-        return np.maximum(prior.diagonal() - explained, 0)
+        before = prior.diagonal()
+        variance = before - explained
+        # So small a difference is mostly rounding, which samples do not suffer from.
+        lost = variance < 1e-11 * before
+        return np.where(lost, super().variance(rng), variance) if lost.any() else variance
+
+    def rough_variance(self, rng: np.random.Generator) -> Array:
+        is_cheap = self.model.response.size * self.model.prior.size <= _CHEAP_ENTRIES
+        return self.variance(rng) if is_cheap else super().rough_variance(rng)
 
     def log_det(self, rng: np.random.Generator) -> Estimate:
         return Estimate(2 * float(np.log(self._factor.diagonal()).sum()), 0.0)

@@ -1,6 +1,7 @@
 """The solver behind the Wiener filter and its formula: picks a route from the model's structure."""
 
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -44,7 +45,7 @@ class GaussianSolver:
         if method == "latent" and model.noise:
             raise ValueError("method='latent' needs independent noise")
         self.model, self._method = model, method
-        self._routes: dict[tuple[str, bool], Route] = {}
+        self._routes: dict[str, Route] = {}
         self.tolerance = checked_tolerance(tolerance, TOLERANCE)
 
     def route(self, task: str) -> Route:
@@ -52,11 +53,7 @@ class GaussianSolver:
         method = self._choose(task) if self._method == "auto" else self._method
         # With no data the posterior is the prior, and an empty matrix gives that exactly.
         method = method if self.model.response.size else "dense"
-        single = method == "data" and task == "mean"
-        if (method, single) not in self._routes:
-            route = DataRoute(self.model, True) if single else _ROUTES[method](self.model)
-            self._routes[method, single] = route
-        return self._routes[method, single]
+        return self._single_solve if (method, task) == ("data", "mean") else self._named(method)
 
     def solve(self, data: Array) -> Solution:
         """K⁻¹ d and the posterior mean, for each row of `data`."""
@@ -91,6 +88,16 @@ class GaussianSolver:
         x = route.solve(data, min(self.tolerance, _EVIDENCE_TOLERANCE)).x
         misfit = row_dot(data, x)[:, 0]
         return -(misfit + log_det.value + data.shape[1] * np.log(2 * np.pi)) / 2, log_det.error / 2
+
+    def _named(self, method: str) -> Route:
+        if method not in self._routes:
+            self._routes[method] = _ROUTES[method](self.model)
+        return self._routes[method]
+
+    @cached_property
+    def _single_solve(self) -> Route:
+        is_small = self._method == "auto" and self._choose("variance") == "dense"
+        return DataRoute(self.model, True, partial(self._named, "dense") if is_small else None)
 
     def _choose(self, task: str) -> str:
         model = self.model

@@ -17,7 +17,7 @@ import numpy as np
 from ift.runtime import Array
 from ift.solvers.probing import probe_diagonal
 from ift.spaces import Space
-from ift.spaces.arrays import ArrayMap, flattened
+from ift.spaces.arrays import ArrayMap, flattened, outer
 from ift.spaces.modes import Modes
 from ift.spaces.spectrum import Profile
 
@@ -67,6 +67,12 @@ class Waves:
         # No one wave of the box holds more than all the variance, however high P(0) may be.
         most = np.mean(self.variance()) * space.volume
         return Waves(modes, np.minimum(modes.evaluate(spectra), most))
+
+    def with_offset(self, variance: float) -> Waves:
+        """Plus an unknown constant of this variance, which lives in the waves of k = 0."""
+        constant = outer(k == 0 for k in self.modes.wavenumbers)
+        power = variance / (np.mean(self.modes.variance(constant)) or np.inf)
+        return Waves(self.modes, self.power + power * constant)
 
     def __mul__(self, factor: float) -> Waves:
         return Waves(self.modes, factor * self.power)
@@ -131,8 +137,10 @@ class Stencils:
     neighbours: dict[int, Array] = field(default_factory=dict)
     """Each datum's nearest ones, by their number; kept through changes of prior and noise."""
 
-    def __mul__(self, factor: float) -> Stencils:
-        return replace(self, rows=self.rows * factor)
+    def __mul__(self, factors: Array | float) -> Stencils:
+        rows = self.rows.copy()
+        rows.data *= np.repeat(np.broadcast_to(factors, rows.shape[0]), np.diff(rows.indptr))
+        return replace(self, rows=rows)
 
     def blurred(self, waves: Waves) -> Waves:
         return Waves(waves.modes, waves.power * self.gains(waves.modes)) if self.gains else waves
@@ -180,13 +188,18 @@ class Response:
         overlap = sizes @ sizes.sum(axis=0)
         return self.apply(source) / np.where(overlap > 0, overlap, 1)
 
-    def scaled(self, factor: float) -> Response:
-        stencils = self.stencils and self.stencils * factor
+    def learn_from(self, other: Response) -> None:
+        """Take over the neighbours of a response whose data lie in the same places."""
+        if self.stencils and other.stencils:
+            self.stencils.neighbours.update(other.stencils.neighbours)
+
+    def scaled(self, factors: Array) -> Response:
+        """With each datum multiplied by its factor."""
         return Response(
             self.size,
-            lambda signal: factor * self.apply(signal),
-            lambda data: self.transpose(factor * data),
-            stencils,
+            lambda signal: factors * self.apply(signal),
+            lambda data: self.transpose(factors * data),
+            self.stencils and self.stencils * factors,
         )
 
 

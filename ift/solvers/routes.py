@@ -1,6 +1,7 @@
 """Ways to solve the linear Gaussian model that never form a matrix."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -17,12 +18,14 @@ from ift.solvers.probing import probe_batches
 from ift.solvers.variance import sampled_variance
 from ift.spaces.arrays import flattened
 
+_ROUNDING, _REFINEMENTS = 1e-14, 5
 _EXACT_TRACE_SIZE = 256
 _TRACE_PROBES = 16
-_LOCAL_MEAN_STEPS = 70
+_LOCAL_MEAN_STEPS, _STEPS_BEFORE_RESCUE = 70, 300
 # An error of this size in each sample adds well under 1% to the variance.
 _VARIANCE_TOLERANCE = 0.05
 _ROUGH_TOLERANCE = 0.03
+_ROUGH_VARIANCE_CELLS = 300_000
 
 
 class Estimate(NamedTuple):
@@ -45,16 +48,28 @@ class Route(ABC):
     def propagate(self, source: Array, tolerance: float) -> Array:
         """D j, with D = (C⁻¹ + BᵀB)⁻¹."""
         prior, response = self.model.prior, self.model.response
-        # What can be written as Bᵀ d goes in as data, so that no huge terms have to cancel.
-        data = response.data_behind(source)
-        spread = prior.apply(source - response.transpose(data))
-        answer = self.solve(data - response.apply(spread), tolerance, spread).answer
-        if (1e-15 * row_norm(spread) > max(tolerance, 1e-6) * row_norm(answer)).any():
-            raise SolveError(
-                "the data are so precise that (S.inverse + M).inverse loses its digits to "
-                "rounding; give the data to ift.WienerFilter instead"
-            )
-        return answer
+        settled: Array | float = 0.0
+        for _ in range(_REFINEMENTS):
+            # What can be written as Bᵀ d goes in as data, so that no huge terms have to cancel.
+            data = response.data_behind(source)
+            rest = source - response.transpose(data)
+            spread = prior.apply(rest)
+            seen = response.apply(spread)
+            solution = self.solve(data - seen, tolerance, settled + spread)
+            error, allowed = _ROUNDING * row_norm(spread), tolerance * row_norm(solution.answer)
+            # In units of the noise, whose own norm is √size.
+            is_negligible = _ROUNDING * row_norm(seen) <= 0.01 * np.sqrt(response.size)
+            if np.all((error <= allowed) & is_negligible):
+                return solution.answer
+            # Rounding has spoilt the answer; solve again for what it leaves unexplained.
+            pull = rest + response.transpose(solution.x)
+            step = prior.apply(pull)
+            settled = settled + step
+            source = source - pull - response.transpose(response.apply(step))
+        raise SolveError(
+            "the data are so precise that (S.inverse + M).inverse loses its digits to rounding; "
+            "give the data to ift.WienerFilter instead"
+        )
 
     def rough_inverse(self, data: Array) -> Array:
         """Something near K⁻¹ d, at the least cost."""
@@ -68,7 +83,15 @@ class Route(ABC):
 
     def variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D."""
-        return sampled_variance(self.model, lambda n: self.deviations(n, rng, _VARIANCE_TOLERANCE))
+        return sampled_variance(self.model, self._drawer(rng))
+
+    def rough_variance(self, rng: np.random.Generator) -> Array:
+        """The diagonal of D, at about the cost of a few solves on a large space."""
+        count = int(np.clip(_ROUGH_VARIANCE_CELLS / self.model.prior.size, 4, 64))
+        return sampled_variance(self.model, self._drawer(rng), count)
+
+    def _drawer(self, rng: np.random.Generator) -> Callable[[int], Array]:
+        return lambda count: self.deviations(count, rng, _VARIANCE_TOLERANCE)
 
     def log_det(self, rng: np.random.Generator) -> Estimate:
         """ln det K. With a sparse L near K^(−½), probes need find only the small ln det(L K Lᵀ)."""
@@ -134,11 +157,15 @@ class DataRoute(Route):
     """Preconditioned conjugate gradients on K, in the space of the data.
 
     A `single` solve repays less set-up: it takes fewer neighbours, and first tries local means for
-    as long as the neighbour factor would have taken to build.
+    as long as the neighbour factor would have taken to build. `rescue` gives a route that takes
+    over from a solve that drags on.
     """
 
-    def __init__(self, model: Model, single: bool = False) -> None:
+    def __init__(
+        self, model: Model, single: bool = False, rescue: Callable[[], Route] | None = None
+    ) -> None:
         super().__init__(model)
+        self._rescue = rescue
         self._neighbours = self._neighbours // 2 if single else self._neighbours
         self._local_means = local_mean_preconditioner(model) if single else None
 
@@ -160,7 +187,12 @@ class DataRoute(Route):
             with suppress(SolveError):
                 return run(precondition=self._local_means, max_iterations=_LOCAL_MEAN_STEPS)
             self._local_means = None
-        return run(precondition=None if self._factor is None else self.rough_inverse)
+        run = partial(run, precondition=None if self._factor is None else self.rough_inverse)
+        if self._rescue is None:
+            return run()
+        with suppress(SolveError):
+            return run(max_iterations=_STEPS_BEFORE_RESCUE)
+        return self._rescue().solve(data, tolerance, offset)
 
     def rough_inverse(self, data: Array) -> Array:
         if self._factor is None:

@@ -21,12 +21,14 @@ _MOST_SAMPLES = int(0.5 / _RMS_ERROR**2)
 _SCALES = (1, 3, 9, 27)
 
 
-def sampled_variance(model: Model, draw: Callable[[int], Array]) -> Array:
-    """The variance of each cell, where `draw(n)` gives n samples of mean 0."""
+def sampled_variance(
+    model: Model, draw: Callable[[int], Array], most: int = _MOST_SAMPLES
+) -> Array:
+    """The variance of each cell, from at `most` so many samples of mean 0, which `draw` gives."""
     groups = _groups(model)
     members = np.bincount(groups)
     total, group_squares = np.zeros(len(groups)), np.zeros(len(members))
-    count, wanted = 0, _FIRST_SAMPLES
+    count, wanted = 0, min(_FIRST_SAMPLES, most)
     with progress_bar("error bars", wanted) as bar:
         while True:
             for rows in chunks(wanted - count, 4 * model.prior.size):
@@ -39,9 +41,9 @@ def sampled_variance(model: Model, draw: Callable[[int], Array]) -> Array:
             excess = max(
                 np.mean(error**2) / _RMS_ERROR**2, (np.quantile(error, 0.99) / _WORST_ERROR) ** 2
             )
-            if excess <= 1 or count >= _MOST_SAMPLES:
+            if excess <= 1 or count >= most:
                 break
-            wanted = bar.total = min(int(count * min(1.1 * excess, 4)), _MOST_SAMPLES)
+            wanted = bar.total = min(int(count * min(1.1 * excess, 4)), most)
     return np.minimum(variance, model.prior.variance()) if model.prior.variance else variance
 
 

@@ -13,7 +13,6 @@ from ift.spaces.spectrum import Profile, evaluate
 
 _NEGLIGIBLE = 1e-10
 _SUMMED_CELLS = 1 << 20
-_PERIODIC_IMAGES = 2
 
 
 def blur(
@@ -26,7 +25,7 @@ def blur(
     if callable(kernel):
         weights = _sampled(kernel, shape, distances, periodic)
     else:
-        weights = _centred(np.asarray(kernel, float), len(shape))
+        weights = _centred(np.asarray(kernel) * np.float64(1), len(shape))
     box = tuple(
         size if wraps else fft.fast_size(size + width // 2)
         for size, width, wraps in zip(shape, weights.shape, periodic, strict=True)
@@ -43,6 +42,8 @@ def _centred(weights: Array, ndim: int) -> Array:
     """Weights of odd size. An even axis has its centre between two cells, and is shared out."""
     if weights.ndim != ndim or not weights.size:
         raise ValueError(f"the kernel has shape {weights.shape}, but the space has {ndim} axes")
+    if np.iscomplexobj(weights):
+        raise ValueError("the kernel's weights must be real")
     if not np.isfinite(weights).all():
         raise ValueError(
             describe_bad(~np.isfinite(weights), weights, "kernel weights are not finite")
@@ -71,11 +72,11 @@ def _sampled(
     shells = evaluate(kernel, radii, "kernel", "distance") * sphere_area * radii**ndim
     shells = shells * np.log(radii[1] / radii[0]) / cell_volume
     beyond = np.cumsum(np.abs(shells[::-1]))[::-1]
-    extent = radii[np.count_nonzero(beyond[1:] > _NEGLIGIBLE * beyond[0])]
+    extent = radii[np.count_nonzero(beyond[:-1] > _NEGLIGIBLE * beyond[0])]
 
-    limits = [
-        n * _PERIODIC_IMAGES if wraps else n - 1 for n, wraps in zip(shape, periodic, strict=True)
-    ]
+    # Along a periodic axis the kernel is folded onto the box, however far it reaches.
+    axes = zip(shape, distances, periodic, strict=True)
+    limits = [max(2 * n, summed_radius / d) if wraps else n - 1 for n, d, wraps in axes]
     weights = on_lags(extent, limits)[1]
     if all(periodic):
         total = weights.sum()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -94,7 +95,7 @@ def _graded(axes: list[Axis], too_long: list[bool], profile: Profile) -> tuple[l
     while finest > _FINEST:
         graded, variance = with_finest(finest)
         steps = [np.abs(axis.k[axis.k != 0]).min(initial=np.inf) for axis in graded]
-        at_zero, beside = evaluate(profile, np.array([0, min(steps)]))
+        at_zero, beside = evaluate(profile, np.array([0, max(compress(steps, too_long))]))
         central_cell = math.prod(axis.measure[axis.k == 0].sum() for axis in graded)
         if abs(at_zero - beside) * central_cell <= 10 * TOLERANCE * variance:
             # Shifted waves give another sum only if the spectrum has an edge or a line among them.

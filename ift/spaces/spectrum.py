@@ -16,7 +16,13 @@ _ROUNDING = 1e-12
 def evaluate(profile: Profile, at: Array, what: str = "function", symbol: str = "k") -> Array:
     """The values of `profile`, which must be real and finite."""
     with np.errstate(all="ignore"):
-        values = np.asarray(profile(at))
+        try:
+            values = np.asarray(profile(at))
+        except IndexError:
+            # A table of multipoles, as in `lambda l: cl[l]`, needs them as whole numbers.
+            if (at != np.round(at)).any():
+                raise
+            values = np.asarray(profile(at.astype(int)))
     if np.iscomplexobj(values) or values.shape not in ((), at.shape):
         raise ValueError(f"the {what} must return one real number for each {symbol} it is given")
     values = np.broadcast_to(values.astype(float, copy=False), at.shape)
@@ -83,11 +89,9 @@ class Spectrum:
         return f"Spectrum({self.k.size} rows, k from {self.k[0]:g} to {self.k[-1]:g})"
 
 
-def band_edges(wavenumbers: Array) -> Array:
-    """Edges of bands that are as wide as the lowest wavenumber and centred on its multiples."""
-    positive = wavenumbers[wavenumbers > 0]
-    step = positive.min() if positive.size else 1.0
-    return (np.arange(np.floor(wavenumbers.max() / step + 0.5) + 2) - 0.5) * step
+def lowest_wavenumber(wavenumbers: Array) -> float:
+    """The least that is not 0, which is also the step between waves; or 1 if all are 0."""
+    return float(wavenumbers[wavenumbers > 0].min()) if wavenumbers.any() else 1.0
 
 
 def one_per_factor(profiles: Any, count: int) -> tuple[Profile, ...]:
@@ -107,4 +111,4 @@ def table_wavenumbers(wavenumbers: Array, rows: int = 200) -> Array:
     highest = wavenumbers.max()
     if highest == 0:
         return np.zeros(1)
-    return np.union1d([0], np.geomspace(wavenumbers[wavenumbers > 0].min(), highest, rows))
+    return np.union1d([0], np.geomspace(lowest_wavenumber(wavenumbers), highest, rows))

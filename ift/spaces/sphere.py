@@ -95,7 +95,18 @@ class Sphere(Space):
         for l in range(self.lmax + 1):
             transfer[l] = mass @ legendre / mass.sum()
             older, legendre = legendre, ((2 * l + 1) * cosine * legendre - l * older) / (l + 1)
-        return self.blur_by_transfer(lambda l: transfer[l.astype(int)])
+        return self.blur_by_transfer(lambda l: transfer)
+
+    def blur_by_transfer(self, *transfers: Profile) -> Blur:
+        gains = evaluate(transfers[0], np.arange(self.lmax + 1.0))
+        blur = super().blur_by_transfer(lambda l: np.interp(l, range(len(gains)), gains, right=0))
+        # HEALPix sums err by up to a few per cent at the poles. Taking from each pixel what a
+        # constant would gain there makes constants and total fluxes exact.
+        excess = blur.apply(np.ones(self.shape)) - gains[0]
+        return blur._replace(
+            apply=lambda values: blur.apply(values) - excess * values,
+            transpose=lambda values: blur.transpose(values) - excess * values,
+        )
 
     def stencil(self, positions: Array) -> Stencil:
         outside = (positions[:, 0] < 0) | (positions[:, 0] > np.pi)
@@ -141,9 +152,17 @@ class HPSpace(Sphere):
 
     def analyse(self, values: Array) -> Array:
         coefficients = self.to_harmonic(values)
-        for _ in range(_HEALPIX_REFINEMENTS):
+        # Further harmonics than these alias so strongly that refinement would diverge.
+        for _ in range(_HEALPIX_REFINEMENTS * (self.lmax <= 4 * self.nside)):
             coefficients += self.to_harmonic(values - self.from_harmonic(coefficients))
         return coefficients
+
+    def modes(self, *profiles: Profile) -> Modes:
+        # The usual harmonics are only three quarters as many as the pixels. A real map has power in
+        # the rest, and a spectrum that is fitted without room for it goes wild in the gaps.
+        if not profiles and self.lmax == 3 * self.nside - 1:
+            return HPSpace(self.nside, 4 * self.nside).eigenmodes
+        return self.eigenmodes
 
     def shares_in(self, pixels: Space) -> Any:
         import healpy

@@ -135,3 +135,16 @@ def test_an_infinite_variance_on_an_open_grid_is_refused():
 def test_a_product_needs_a_spectrum_for_each_factor():
     with pytest.raises(ValueError, match="2 factors"):
         ift.Covariance(SPACES["sphere×energy"], smooth)
+
+
+def test_a_long_thin_grid_needs_little_padding():
+    S = ift.Covariance(ift.RGSpace((500, 20), 1.0), matern(5000, 2))
+    assert S.diagonal().values[0, 0] == pytest.approx(1, abs=1e-3)
+    assert S.sqrt.domain.size < 200_000
+
+
+def test_a_table_of_multipoles_can_be_indexed():
+    table, space = smooth(np.arange(12)), ift.HPSpace(4)
+    assert_allclose(
+        ift.Covariance(space, lambda l: table[l]).sample(0), covariance(space).sample(0)
+    )

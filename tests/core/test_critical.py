@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from examples import SPACES, covariance, power_law, relative_error, unit_covariance
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 
 import ift
 from benchmarks.critical_calibration import calibrate
 from ift.inference.scoring import climb
+from ift.inference.spectrum_curve import Peak
 from ift.runtime import progress_bar
 
 
@@ -26,11 +30,11 @@ def test_error_bars_hold_and_little_is_lost_by_not_knowing_the_spectrum(name):
 @pytest.mark.parametrize("space", SPACES.values(), ids=SPACES)
 def test_the_gradient_is_that_of_the_exact_marginal_posterior_on_every_space(space):
     R, _, _, d = simulate(covariance(space), 0.2, 0)
-    point, _ = ift.CriticalFilter(R, method="dense")._start(d, 0)
+    point, _ = ift.CriticalFilter(R, method="dense")._start(d, np.random.default_rng(0))
     if space.factors[0].harmonic.wavenumbers.any():
-        peak = ift.inference.spectrum_curve.Peak(0.1, 2.0, 1.0)
+        peak = Peak(0.1, 2.0, 1.0)
         spectrum, parameters = point.spectrum.with_peak(0, peak, point.parameters)
-        point = ift.inference.critical.replace(point, spectrum=spectrum, parameters=parameters)
+        point = replace(point, spectrum=spectrum, parameters=parameters)
     step = 1e-5 * np.random.default_rng(1).standard_normal(len(point.parameters))
     change = (point.moved(step).log_posterior - point.moved(-step).log_posterior) / 2
     assert change == pytest.approx(point.gradient @ step, rel=1e-4)
@@ -46,20 +50,22 @@ def test_it_runs_on_every_space(space):
 
 
 def test_the_spectrum_is_a_fixed_point_of_the_band_formula():
-    """Enßlin and Frommert's formula, P_b = tr((m m† + D) S_b) / ρ_b, to within the scatter that
-    the smoothness prior irons out: that of each band's own modes, and next to none over all bands."""
-    space = ift.RGSpace((32, 32), periodic=True)
+    """Enßlin and Frommert's ½ [tr((m m† + D) S_b) / P_b − ρ_b] = (Tτ)_b, on the spline's bands."""
+    space = ift.RGSpace(96, periodic=True)
     R, N, _, d = simulate(unit_covariance(space, power_law(3)), 0.05, 0)
-    spectrum = ift.CriticalFilter(R, N, mean=3.0).posterior(d).spectrum
-    S = ift.Covariance(space, spectrum)
+    start, _ = ift.CriticalFilter(R, N, mean=3.0)._start(d, np.random.default_rng(0))
+    peak, _ = climb(start, 100, 1e-4, progress_bar("", show=False))
+    (curve,), k = peak.spectrum.curves, np.arange(49.0)
+    power = curve.power(peak.parameters, k)
+    S = ift.Covariance(space, lambda k: curve.power(peak.parameters, k))
     D = (S.inverse + R.adjoint @ N.inverse @ R).inverse
     m = D(R.adjoint(N.inverse(d - 3)))
-    for low, high in [(3, 6), (6, 10), (10, 16), (0, np.inf)]:
-        band = ift.BandProjection(space, low, high)
-        whiten = band @ ift.Convolution(space, transfer=lambda k: 1 / spectrum(k))
-        found = m.vdot(whiten(m)) + (whiten @ D).trace()
-        scatter = np.sqrt(2 / band.mode_count) if low else 0.01
-        assert found / band.mode_count == pytest.approx(1, abs=scatter)
+    bands = [ift.BandProjection(space, low, low + 1) for low in k - 0.5]
+    found = np.array([m.vdot(band(m)) + (band @ D).trace() for band in bands])
+    excess = (found / power - [band.mode_count for band in bands]) / 2
+    smoothness = curve.prior_precision @ (peak.parameters - curve.prior_mean)
+    assert np.abs(smoothness).max() > 0.2
+    assert_allclose(curve.derivatives(peak.parameters, k) / power @ excess, smoothness, atol=0.05)
 
 
 def test_spectrum_mean_and_noise_are_recovered_by_the_iterative_route():
@@ -88,7 +94,9 @@ def test_the_iterative_route_agrees_with_the_dense_one():
 def test_the_evidence_agrees_with_importance_sampling_over_spectra():
     R, N, _, d = simulate(unit_covariance(ift.RGSpace(64), power_law(3)), 0.2, 0)
     critical = ift.CriticalFilter(R, N, roughness=3, peaks=False)
-    peak, _ = climb(critical._start(d, 0)[0], 100, 1e-4, progress_bar("", show=False))
+    peak, _ = climb(
+        critical._start(d, np.random.default_rng(0))[0], 100, 1e-4, progress_bar("", show=False)
+    )
     root = np.linalg.cholesky(np.linalg.inv(peak.rough_curvature))
     white = np.random.default_rng(0).standard_normal((600, len(root)))
     ratios = [peak.moved(root @ z).log_posterior + z @ z / 2 for z in white]
@@ -136,3 +144,40 @@ def test_a_capped_fit_says_so_and_constant_data_are_refused():
         assert not ift.CriticalFilter(R, N, max_iterations=0).posterior(d).converged
     with pytest.raises(ValueError, match="do not vary"):
         ift.CriticalFilter(R).posterior(np.full(R.target.shape, 2.0))
+
+
+def test_a_precise_sky_with_power_past_lmax_is_filled_soundly():
+    space = ift.HPSpace(8)
+    truth = ift.Covariance(ift.HPSpace(32), lambda l: (1 + l) ** -3).sample(0).resample(space)
+    seen = abs(space.coordinates()[0] - np.pi / 2) > 0.2
+    R = ift.Mask(space, seen)
+    N = ift.Noise(R.target, 0.003)
+    posterior = ift.CriticalFilter(R, N).posterior(R(truth) + N.sample(1), rng=0)
+    pulls = ((posterior.mean - truth) / posterior.std).values
+    assert 0.6 < pulls[~seen].std() < 1.4 and 0.8 < pulls[seen].std() < 1.2
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_response_that_is_blind_to_the_mean(sparse):
+    space = ift.RGSpace(63, periodic=True)
+    R = ift.Convolution(space, [-0.1, 0.3, -0.2])
+    R = ift.MatrixOperator(csr_array(R.matrix().round(9)), space) if sparse else R
+    N, truth = ift.Noise(R.target, 0.001), covariance(space).sample(0)
+    posterior = ift.CriticalFilter(R, N).posterior(R(truth) + N.sample(1), rng=0)
+    assert relative_error(posterior.mean, truth - truth.integrate()) < 0.1
+
+
+def test_data_that_the_grid_cannot_fit_or_that_share_one_place():
+    x = np.random.default_rng(0).random(300)
+    R = ift.Interpolation(ift.RGSpace(32), x)
+    with pytest.warns(UserWarning, match="misses the data"):
+        ift.CriticalFilter(R, ift.Noise(R.target, 1e-3)).posterior(np.sin(30 * x))
+    with pytest.raises(ValueError, match="under three places"):
+        ift.CriticalFilter(ift.Interpolation(R.domain, [0.3] * 300)).posterior(x)
+
+
+def test_very_unequal_sides_cost_no_memory():
+    space = ift.RGSpace((20, 20), (86400, 0.01), periodic=True)
+    field = ift.testing.random_field(space, 0)
+    assert field.power_spectrum().k.size <= space.size
+    assert ift.CriticalFilter(ift.Identity(space)).posterior(field).converged

@@ -26,6 +26,8 @@ def test_arithmetic_in_place_spares_the_users_array():
     field += 1
     assert_allclose(field, 2)
     assert_allclose(values, 1)
+    np.square(field, out=field)
+    assert_allclose(field, 4)
 
 
 def test_mismatches_name_both_sides():

@@ -217,8 +217,16 @@ def test_kernel_and_transfer_agree_with_the_closed_form_in_any_box(width):
 def test_a_beam_on_the_sphere_is_healpys():
     space, width = ift.HPSpace(16), 0.15
     sky = covariance(space).sample(0)
-    expected = healpy.smoothing(sky.values, sigma=width, iter=0)
+    expected = healpy.smoothing(sky.values, sigma=width)
     assert relative_error(ift.Convolution(space, gaussian(width))(sky), expected) < 2e-3
+    assert_allclose(ift.Convolution(space, gaussian(0.03))(1.0), 1, atol=1e-10)
+
+
+def test_a_disc_keeps_its_rim_and_a_wide_kernel_its_flux():
+    disc = ift.Convolution(ift.RGSpace(5, 1.0), lambda r: r <= 1)
+    assert_allclose(disc([0, 0, 3, 0, 0]), [0, 1, 1, 1, 0], atol=1e-12)
+    tube = ift.RGSpace((4, 200), 1.0, periodic=(True, False))
+    assert ift.Convolution(tube, gaussian(10))(1.0).values[2, 100] == pytest.approx(1)
 
 
 def test_wmap_smoothing_and_spectrum_match_the_references(data_folder):

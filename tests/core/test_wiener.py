@@ -239,3 +239,33 @@ def test_failures_raise():
     twice = ift.Interpolation(space, [0.5, 0.5])
     with pytest.raises(ift.SolveError, match="singular to rounding"):
         ift.WienerFilter(twice, ift.Noise(twice.target, 1e-10), S)([0, 1])
+
+
+def test_very_precise_data():
+    space = ift.RGSpace(128)
+    S, R = covariance(space), ift.Interpolation(space, np.random.default_rng(0).random(500))
+    N = ift.Noise(R.target, 3e-6)
+    d = simulate(R, N, S)
+    posterior = ift.WienerFilter(R, N, S).posterior(d, 0)
+    assert np.std(((formula(R, N, S, d)[0] - posterior.mean) / posterior.std).values) < 0.1
+
+    R = ift.Mask(space, np.arange(128) % 3 == 0)
+    std = ift.WienerFilter(R, ift.Noise(R.target, 1e-8), S).posterior(R(0.0), 0).std
+    assert std_error(R(std), 1e-8) < 0.05
+
+
+def test_a_modulated_singular_prior_and_a_dense_noise_matrix():
+    space, rng = SPACES["healpix"], np.random.default_rng(0)
+    E, (R, N) = ift.Diagonal(ift.Field(space, rng.uniform(1, 2, space.shape))), masked(space)
+    assert_matches_dense_algebra(R, N, E @ covariance(space) @ E, "auto")
+    correlated = ift.MatrixOperator(N.matrix() + 0.01)
+    assert_matches_dense_algebra(R, correlated, covariance(space), "auto")
+
+
+def test_a_solve_that_drags_on_is_finished_densely():
+    space = ift.RGSpace((41, 37), (0.02, 0.03))
+    R, S = ift.Convolution(space, lambda r: np.exp(-((r / 0.05) ** 2))), covariance(space)
+    N = ift.Noise(space, 1e-4)
+    wiener, d = ift.WienerFilter(R, N, S), simulate(R, N, S)
+    assert wiener.solver.solve(wiener.measurement.whitened(d)).iterations == 0
+    assert relative_error(wiener(d), dense_posterior(R, N, S, d)[0]) < 1e-3

@@ -1,0 +1,53 @@
+"""The posterior of a field whose spectrum was fitted."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ift.field import Field
+from ift.inference.marginal import Marginal
+from ift.inference.spectrum_curve import PEAK_SPREADS
+from ift.inference.wiener import GaussianPosterior
+from ift.runtime import Array, Seed
+
+
+class FittedPosterior(GaussianPosterior):
+    """The Wiener posterior at the best spectrum, widened by the spectrum's uncertainty."""
+
+    def __init__(
+        self, point: Marginal, offset: Field, converged: bool, choices: tuple[float, ...], rng: Seed
+    ) -> None:
+        super().__init__(point.solver, point.whitened, offset, point.log_scale, rng)
+        curvature, mean_changes = point.sensitivity()
+        root = np.linalg.cholesky(curvature)
+        self._mean_shifts = solve_triangular(root, mean_changes, lower=True)
+        self.spectrum = point.spectrum.spectra(point.parameters, np.linalg.inv(curvature))
+        self.converged = converged
+
+        # Laplace's approximation. A peak's prior was centred on it, and pays for the whole range.
+        narrowing = np.linalg.slogdet(point.prior_precision)[1] / 2 - np.log(root.diagonal()).sum()
+        placing = sum(
+            np.log(min(1, np.sqrt(2 * np.pi) * PEAK_SPREADS[1] * peak.width / curve.highest))
+            for curve in point.spectrum.curves
+            for peak in curve.peaks
+        )
+        gains = [point.log_evidence_gain(point.spectrum.with_roughness(r)) for r in choices]
+        choosing = np.logaddexp.reduce(gains) - np.log(len(gains))
+        self._log_occam = point.log_prior + narrowing + placing + choosing
+
+    @property
+    def log_evidence(self) -> Any:
+        return super().log_evidence + self._log_occam
+
+    def _variance(self) -> Array:
+        return super()._variance() + np.sum(self._mean_shifts**2, axis=0)
+
+    def _deviations(self, count: int, rng: np.random.Generator) -> Array:
+        shifts = rng.standard_normal((count, len(self._mean_shifts))) @ self._mean_shifts
+        return super()._deviations(count, rng) + shifts
+
+    def variance_of_sum(self, weights: Array) -> float:
+        """The variance of Σ `weights` · field, for flat weights."""
+        given_spectrum = self._solver.propagate(weights[None])[0] @ weights
+        return float(given_spectrum + np.sum((self._mean_shifts @ weights) ** 2))

@@ -1,0 +1,228 @@
+"""Positive fields ρ = e^s with Gaussian s: the log-normal filter, and D³PO-light for counts.
+
+The posterior of s is taken as Gaussian, with mean m and variance v, so that ρ has the mean
+e^(m + v/2). Round that mean the measurement is linear in s, and a critical filter gives a new
+spectrum, m and v. This repeats until they settle. Linearising round the mean rather than the mode
+keeps totals unbiased where counts are few.
+"""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ift.field import Field
+from ift.inference.critical import unknown_level
+from ift.inference.known_spectrum import KnownSpectrum
+from ift.inference.likelihoods import NegativeBinomialLikelihood, PoissonLikelihood, checked_counts
+from ift.inference.lognormal_posterior import LogNormalPosterior
+from ift.inference.marginal import Marginal, UnknownNoise
+from ift.inference.measurement import Measurement
+from ift.inference.posterior import Estimator
+from ift.inference.scoring import climb
+from ift.inference.spectrum_fit import ROUGH_GAIN, SpectrumFit
+from ift.inference.spectrum_model import OFFSET_VARIANCE, SpectrumModel
+from ift.operators import Diagonal, LinearOperator, Mask, Noise
+from ift.runtime import Array, Seed, progress_bar
+from ift.spaces import require_same
+from ift.spaces.arrays import describe_bad
+
+# The rms change of ln ρ where there are data: below which the spectrum is worth fitting, and, in
+# units of the error bars, below which the fit has settled.
+_NEAR, _SETTLED = 0.3, 0.1
+_EARLY_STEPS = 3
+_LEAST_EXPECTED = 1e-12
+
+
+class Errors(NamedTuple):
+    """The errors of the data, for one prediction."""
+
+    N: LinearOperator
+    unknown: UnknownNoise | None
+
+
+class LogNormalEstimator(Estimator):
+    """The loop that both estimators share. A subclass says what the errors are."""
+
+    def __init__(
+        self, R: LinearOperator, S: LinearOperator | None, mean: Any, options: dict[str, Any]
+    ) -> None:
+        unweighted = Measurement(R, Noise(R.target, 1.0))
+        super().__init__(R.target, R.domain)
+        self.R, self._fit = R, SpectrumFit(**options)
+        self.prior_mean = None if mean is None else unweighted.prior_mean(mean)
+        self._known = None if S is None else KnownSpectrum.of(S, OFFSET_VARIANCE * (mean is None))
+        if S is not None:
+            require_same(S.domain, R.domain, "the prior must lie on the response's domain")
+
+    @abstractmethod
+    def _errors(self, data: Field, expected: Field, level: float) -> Errors:
+        """The errors of `data` if they should be `expected`; `level` is a typical density."""
+
+    def _settle(
+        self, R: LinearOperator, data: Field, level: float, rng: np.random.Generator
+    ) -> tuple[Marginal, LogNormalPosterior]:
+        space = self.target
+        offset = Field(space, np.log(level)) if self.prior_mean is None else self.prior_mean
+        spectrum: SpectrumModel = self._known or self._fit.model(
+            space, 1.0, self.prior_mean is None
+        )
+
+        def linearised(mean: Array, variance: Array) -> dict[str, Any]:
+            density = Field(space, np.exp(mean + variance / 2).reshape(space.shape))
+            expected = R(density)
+            N, unknown = self._errors(data, expected, level)
+            measurement = Measurement(R @ Diagonal(density), N)
+            seen_so_far = measurement.response.apply((mean - offset.values.ravel())[None])
+            pseudo_data = measurement.whitened(data - expected) + seen_so_far
+            return {"measurement": measurement, "data": pseudo_data, "unknown": unknown}
+
+        mean, variance = np.full(space.size, np.log(level)), np.zeros(space.size)
+        point = self._fit.start(spectrum=spectrum, rng=rng, **linearised(mean, variance))
+        relevance = np.abs(R.pull_back(np.ones(R.target.shape, R(offset).values.dtype))).ravel()
+        relevance = relevance if R.sparse is not None else np.ones(space.size)
+        distance, damping, is_near, converged = np.inf, 1.0, False, False
+        with progress_bar("density") as bar:
+            for _ in range(self._fit.max_iterations):
+                fitted = False
+                if is_near and distance < 1:
+                    point, fitted = self._fit.run(point, bar)
+                elif is_near:
+                    point, _ = climb(point, _EARLY_STEPS, ROUGH_GAIN, bar)
+                new_mean, new_variance = offset.values.ravel() + point.mean, variance
+                if is_near:
+                    new_variance = point.solver.route("fit").rough_variance(
+                        np.random.default_rng(point.seed)
+                    )
+                step = new_mean - mean + (new_variance - variance) / 2
+                previous = distance
+                if is_near:
+                    distance = np.sqrt(
+                        np.average(step**2 / (new_variance + 1e-8), weights=relevance)
+                    )
+                converged = fitted and distance < _SETTLED
+                if converged:
+                    break
+                is_near = is_near or np.average(step**2, weights=relevance) < _NEAR**2
+                damping = max(damping / 2, 0.1) if distance > previous else min(1.3 * damping, 1)
+                # Where the data lie far above the prediction, the linear step is their ratio − 1.
+                limited = np.where(step > 0, np.log1p(np.abs(step)), np.maximum(step, -2))
+                mean = mean + damping * (limited - (new_variance - variance) / 2)
+                variance = variance + damping * (new_variance - variance)
+                before, point = point, replace(point, **linearised(mean, variance))
+                point.measurement.response.learn_from(before.measurement.response)
+                bar.update()
+        return point, LogNormalPosterior(self._fit.posterior(point, offset, converged, rng))
+
+
+class LogNormalFilter(LogNormalEstimator):
+    """Infers a positive ρ from d = R ρ + n, where ln ρ has the covariance S and n has N.
+
+    Without `S` the spectrum of ln ρ is inferred, without `N` the level of white noise, and without
+    `mean` the mean of ln ρ. Other `options` are those of `CriticalFilter`.
+    """
+
+    def __init__(
+        self,
+        R: LinearOperator,
+        N: LinearOperator | None = None,
+        S: LinearOperator | None = None,
+        *,
+        mean: Field | ArrayLike | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(R, S, mean, options)
+        self._infers_noise, self._N = N is None, Noise(R.target, 1.0) if N is None else N
+        self._measurement = Measurement(R, self._N)
+
+    def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> LogNormalPosterior:
+        data, measurement = self.one_data_set(d), self._measurement
+        gain = np.linalg.norm(measurement.flat)
+        rough = np.random.default_rng(0).standard_normal((1, self.target.size))
+        if gain <= 1e-6 * np.linalg.norm(measurement.response.apply(rough)):
+            raise ValueError("the response is blind to a constant field; use ift.infer")
+        # Noise can make the best constant negative; its error is then the level that is allowed.
+        size = np.linalg.norm(measurement.whitened(data)) / np.sqrt(data.space.size)
+        level = max(measurement.best_level(data), (size if self._infers_noise else 1) / gain)
+        point, posterior = self._settle(self.R, data, level, np.random.default_rng(rng))
+        posterior.noise = float(point.noise_scale[0]) if self._infers_noise else None
+        return posterior
+
+    def _errors(self, data: Field, expected: Field, level: float) -> Errors:
+        if not self._infers_noise:
+            return Errors(self._N, None)
+        whitened = self._measurement.whitened(data)
+        return Errors(self._N, unknown_level(whitened, whitened - level * self._measurement.flat))
+
+
+class D3POLight(LogNormalEstimator):
+    """Infers a density ρ from counts of mean λ = R ρ, where ln ρ has the covariance S.
+
+    The counts have the variance λ + `dispersion`·λ². By default that is inferred, under a prior
+    that leaves it negligible unless the counts scatter more than Poisson's and the field explain.
+    Without `S` the spectrum of ln ρ is inferred, and without `mean` its mean. Other `options` are
+    those of `CriticalFilter`.
+    """
+
+    def __init__(
+        self,
+        R: LinearOperator,
+        S: LinearOperator | None = None,
+        *,
+        mean: Field | ArrayLike | None = None,
+        dispersion: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(R, S, mean, options)
+        if dispersion is not None and not 0 <= dispersion < np.inf:
+            raise ValueError(f"dispersion must be 0 or more, and finite, not {dispersion}")
+        self._dispersion, self._exposure = dispersion, R(1.0).values
+        # A convolution leaves rounding errors where there should be zeros.
+        least = _LEAST_EXPECTED * np.abs(self._exposure).max(initial=0)
+        if np.iscomplexobj(self._exposure) or (self._exposure < -least).any():
+            raise ValueError("the response must turn a positive density into counts of 0 or more")
+        self._seen = Mask(R.target, self._exposure > least)
+
+    def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> LogNormalPosterior:
+        every = checked_counts(self.one_data_set(d))
+        unexposed = (every.values > 0) & ~self._seen.seen
+        if unexposed.any():
+            what = "data hold counts although their exposure is 0"
+            raise ValueError(describe_bad(unexposed, every.values, what))
+        if not self._seen.seen.any():
+            raise ValueError("there are no data: the exposure is 0 everywhere")
+        counts, R = self._seen(every), self._seen @ self.R
+        level = max(counts.values.sum(), 0.5) / self._exposure.sum()
+        point, posterior = self._settle(R, counts, level, np.random.default_rng(rng))
+
+        dispersion = self._dispersion
+        if dispersion is None:
+            dispersion = self._typical_dispersion(counts) * np.exp(point.parameters[-1])
+        posterior.dispersion = float(dispersion)
+        likelihood = (
+            NegativeBinomialLikelihood(counts, dispersion)
+            if dispersion
+            else PoissonLikelihood(counts)
+        )
+
+        def correction() -> float:
+            """Trades the Gaussian likelihood of the linearised data for that of the counts."""
+            gaussian = point.data.size * (point.misfit**2 + np.log(2 * np.pi)) / 2 + point.log_scale
+            return gaussian - likelihood.energies(point.measurement.R(1.0).values).sum()
+
+        posterior.evidence_correction = correction
+        return posterior
+
+    def _errors(self, data: Field, expected: Field, level: float) -> Errors:
+        rate = np.maximum(expected.values, _LEAST_EXPECTED * expected.values.max())
+        N = Noise(data.space, np.sqrt(rate * (1 + (self._dispersion or 0) * rate)))
+        if self._dispersion is not None:
+            return Errors(N, None)
+        return Errors(N, UnknownNoise(1.0, self._typical_dispersion(data) * rate, spread=4.0))
+
+    @staticmethod
+    def _typical_dispersion(counts: Field) -> float:
+        """The centre of its prior, which adds 2% to the variance of a typical count."""
+        return 0.02 / (1 + counts.values.mean())

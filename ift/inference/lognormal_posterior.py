@@ -1,0 +1,67 @@
+"""The posterior of a positive field whose logarithm is Gaussian."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ift.field import Field
+from ift.inference.fitted import FittedPosterior
+from ift.inference.posterior import Posterior
+from ift.runtime import Seed
+from ift.spaces.arrays import chunks
+
+_TOTAL_SAMPLE_CELLS = 2e6
+
+
+class LogNormalPosterior(Posterior):
+    """`mean`, `std` and `samples` describe ρ; `log` and `spectrum` describe ln ρ."""
+
+    extra_parts = ("log", "relative_uncertainty", "total", "total_error", "dispersion")
+    dispersion: float | None = None
+    """For counts: their variance is λ + dispersion · λ²."""
+
+    def __init__(self, log: FittedPosterior) -> None:
+        self.log, self.spectrum, self.converged = log, log.spectrum, log.converged
+        self.evidence_correction: Callable[[], float] = lambda: 0.0
+
+    @cached_property
+    def mean(self) -> Field:  # type: ignore[override]
+        return Field(self.log.mean.space, np.exp(self.log.mean + self.log.std**2 / 2))
+
+    @cached_property
+    def relative_uncertainty(self) -> Field:
+        """`std` over `mean`."""
+        return Field(self.log.mean.space, np.sqrt(np.expm1(self.log.std**2)))
+
+    @cached_property
+    def std(self) -> Field:  # type: ignore[override]
+        return self.mean * self.relative_uncertainty
+
+    @property
+    def total(self) -> float:
+        """The integral of ρ over the space."""
+        return float(self.mean.integrate())
+
+    @cached_property
+    def total_error(self) -> float:
+        """The standard deviation of `total`: its linear part exactly, and the rest from samples."""
+        space, rng = self.mean.space, self.log.spare_rng
+        rest = []
+        for rows in chunks(int(np.clip(_TOTAL_SAMPLE_CELLS / space.size, 8, 1000)), space.size):
+            logs = self.log.samples(rows.stop - rows.start, rng)
+            rest.append((np.exp(logs) - self.mean * (logs - self.log.mean)).integrate())
+        linear = self.log.variance_of_sum((self.mean.values * space.cell_volume).ravel())
+        return float(np.sqrt(linear + np.var(np.concatenate(rest), ddof=1)))
+
+    @property
+    def log_evidence(self) -> Any:
+        return self.log.log_evidence + self.evidence_correction()
+
+    @property
+    def log_evidence_error(self) -> Any:
+        return self.log.log_evidence_error
+
+    def _draw(self, n: int, rng: Seed) -> Field:
+        return Field(self.log.mean.space, np.exp(self.log.samples(n, rng)))
