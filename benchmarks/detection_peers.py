@@ -22,19 +22,23 @@ sep.set_extract_pixstack(3_000_000)
 sep.set_sub_object_limit(20_000)
 
 
-def sep_matched(image, width, mesh=None, threshold=3.3, contrast=1e-4):
+def sep_matched(image, width, mesh=None, threshold=3.3, contrast=1e-4, kind="conv"):
     """A Gaussian matched filter out to 2.5 widths. `threshold` is in σ of the filtered image."""
     if mesh:
         image = image - sep.Background(image, bw=mesh, bh=mesh, fw=1, fh=1).back()
     lags = np.arange(-round(2.5 * width), round(2.5 * width) + 1)
     kernel = np.exp(-0.5 * np.add.outer(lags**2, lags**2) / width**2)
-    # With one noise level, "conv" is the matched filter, at less cost than "matched".
-    level = threshold * simulated.SIGMA * np.linalg.norm(kernel) / kernel.sum()
+    # "matched" needs a map of the noise. With one noise level "conv" gives the same, much faster.
+    errors = np.full(image.shape, simulated.SIGMA) if kind == "matched" else None
+    level = threshold * (
+        1 if kind == "matched" else simulated.SIGMA * np.linalg.norm(kernel) / kernel.sum()
+    )
     found = sep.extract(
         image,
         level,
         filter_kernel=kernel,
-        filter_type="conv",
+        filter_type=kind,
+        err=errors,
         minarea=1,
         clean=False,
         deblend_cont=contrast,

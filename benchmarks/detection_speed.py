@@ -46,7 +46,14 @@ def catalogues(seed):
         return table["x"], table["y"], table["log_bayes"]
 
     finders = {
-        "sep, matched filter of σ = 3.5": (partial(peers.sep_matched, width=3.5), 3),
+        'sep, `filter_type="matched"`, σ = 3.5': (
+            partial(peers.sep_matched, width=3.5, kind="matched"),
+            3,
+        ),
+        'sep, `filter_type="conv"`, for even noise only': (
+            partial(peers.sep_matched, width=3.5),
+            3,
+        ),
         "photutils, peaks under that filter": (partial(peers.photutils_peaks, width=3.5), 3),
         "ift": (partial(ours, method="auto"), 3),
         'ift, `method="nested"`': (partial(ours, method="nested"), 1),

@@ -48,7 +48,8 @@ def main(folder):
             runs[method] = run = model.sample(method=method, max_calls=cap, rng=0)
         print(
             f"{method + ':':12} ln Z = {run.log_z:.2f} ± {run.log_z_error:.2f}, "
-            f"{run.n_calls} calls, {time.perf_counter() - start:.1f} s{'' if run.converged else ', capped'}"
+            f"{run.n_calls} calls, {time.perf_counter() - start:.1f} s"
+            + ("" if run.converged else ", capped")
         )
     side_by_side(runs, data).savefig(folder / "strategies.png", dpi=100)
     ift.plot(runs["auto"], folder / "posterior.png", kind="corner")

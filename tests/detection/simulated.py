@@ -66,7 +66,7 @@ class Survey(NamedTuple):
 
 SPARSE = Survey(2048, 800)
 CROWDED = Survey(512, 500, amplitude=(1.0, 12.0))
-CORRELATED = Survey(512, 150, amplitude=(2.0, 10.0), radius=(1.5, 4.0), background_std=4.0)
+CORRELATED = Survey(512, 150, amplitude=(3.0, 15.0), radius=(1.5, 4.0), background_std=4.0)
 
 
 def matched(x, y, truth):

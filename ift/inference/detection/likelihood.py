@@ -63,16 +63,20 @@ class LocalLikelihood:
     def plus(self, weighted: Array) -> Self:
         return replace(self, weighted=self.weighted + weighted)
 
+    def is_separable(self, sources: Sources) -> bool:
+        """Whether a template is a product of one factor for each axis of the patch."""
+        return self.is_lattice and isinstance(sources.profile, Gaussian)
+
     def sums(self, sources: Sources, shifts: Array, shapes: Sequence[Array]) -> tuple[Array, Array]:
         """t†N⁻¹d and t†N⁻¹t for m templates on each patch, each of shape (n, m)."""
         fields = np.concatenate([self.weighted[:, None], self.columns], axis=1)
-        if self.is_lattice and isinstance(sources.profile, Gaussian):
+        if self.is_separable(sources):
             faint = np.einsum("ni,ni->n", self.weighted, self.weighted).max() < _SINGLE_PRECISION
             kind, cell = np.float32 if faint else np.float64, sources.space.resolution
             offsets, moves, radii = (
                 [(x / cell).astype(kind) for x in part] for part in (self.offsets, [shifts], shapes)
             )
-            factors = sources.profile.factors(*arguments(offsets, moves[0], radii))
+            factors = Gaussian.factors(*arguments(offsets, moves[0], radii))
             factors = [factor.reshape(*shifts.shape[:2], -1) for factor in factors]
             linear = separable_sums(fields.astype(kind), factors).astype(float)
             squares = [np.square(factor, out=factor) for factor in factors]

@@ -100,6 +100,7 @@ def _without_neighbours(
 
     whole = local.plus(local.weigh(light)[:, 0])
     present = fitting.evaluate(population, whole, points, amplitudes)
+    present.gradient[:] = 0  # The source's own light pulls on them, which `absorbed` accounts for.
     modes = fitting.free_modes(population, whole, present)[1]
     absorbed, columns = (modes @ restored[..., None]).swapaxes(1, 2), local.weigh(modes)
 

@@ -80,18 +80,17 @@ def grouped(pairs: Pairs, count: int, largest: int) -> Array:
     return np.array(labels, int)
 
 
-def coloured(first: Array, second: Array, count: int) -> Array:
-    """Small numbers, such that the two ends of a pair never have the same."""
+def coloured(first: Array, second: Array, needs: Array) -> Array:
+    """For each member as many small numbers as it `needs`, none shared with a partner; then −1."""
     partners: dict[int, list[int]] = {}
-    for i, j in zip(
-        np.maximum(first, second).tolist(), np.minimum(first, second).tolist(), strict=True
-    ):
+    for i, j in zip(first.tolist(), second.tolist(), strict=True):
         if i != j:
-            partners.setdefault(i, []).append(j)
-    colours = np.zeros(count, int)
+            partners.setdefault(max(i, j), []).append(min(i, j))
+    slots = np.arange(needs.max(initial=1))
+    colours = np.where(slots < needs[:, None], slots, -1)
     for i in sorted(partners):
-        taken = set(colours[partners[i]].tolist())
-        colours[i] = next(colour for colour in itertools.count() if colour not in taken)
+        free = itertools.filterfalse(set(colours[partners[i]].flat).__contains__, itertools.count())
+        colours[i, : needs[i]] = list(itertools.islice(free, needs[i]))
     return colours
 
 

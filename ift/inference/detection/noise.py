@@ -148,21 +148,24 @@ class CorrelatedNoise(WhiteNoise):
         centres = np.concatenate([site.centres for site in sites])
         reaches = np.concatenate([np.full(len(site.centres), site.reach) for site in sites])
         pairs = close_pairs(self.space, centres, reaches, centres, reaches, np.sqrt(2))
-        colours = coloured(pairs.first, pairs.second, len(centres))
-        by_site = np.split(colours, np.cumsum([len(site.centres) for site in sites])[:-1])
+        counts = [len(basis) for basis in bases]
+        colours = coloured(
+            pairs.first, pairs.second, np.repeat([b.shape[1] for b in bases], counts)
+        )
+        by_site = np.split(colours, np.cumsum(counts)[:-1])
         solved = [np.zeros_like(basis) for basis in bases]
-        for colour in np.unique(colours):
-            for column in range(max(basis.shape[1] for basis in bases)):
-                parts = [
-                    (site.patches, (own == colour)[:, None], basis[:, column], result[:, column])
-                    for site, own, basis, result in zip(sites, by_site, bases, solved, strict=True)
-                    if column < basis.shape[1] and colour in own
-                ]
-                if parts:
-                    field = self._painted((patches, own * rows) for patches, own, rows, _ in parts)
-                    field = self._solve(field, _PROBE_TOLERANCE)
-                    for patches, own, _, result in parts:
-                        result += own * patches.take(field)
+        for colour in range(colours.max() + 1):
+            turn = [
+                (i, np.nonzero(own == colour)) for i, own in enumerate(by_site) if colour in own
+            ]
+            stamps = []
+            for i, chosen in turn:
+                rows = np.zeros_like(bases[i][:, 0])
+                rows[chosen[0]] = bases[i][chosen]
+                stamps.append((sites[i].patches, rows))
+            field = self._solve(self._painted(stamps), _PROBE_TOLERANCE)
+            for i, chosen in turn:
+                solved[i][chosen] = sites[i].patches.take(field)[chosen[0]]
         return solved
 
     def _painted(self, stamps: Iterable[tuple[Patches, Array]]) -> Array:

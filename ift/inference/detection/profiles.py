@@ -98,7 +98,8 @@ class Gaussian(RoundProfile):
     def at_squares(self, squares: Array) -> Array:
         return np.exp(-0.5 * squares)
 
-    def factors(self, offsets: Sequence[Array], shape: Sequence[Array]) -> list[Array]:
+    @staticmethod
+    def factors(offsets: Sequence[Array], shape: Sequence[Array]) -> list[Array]:
         """One factor for each coordinate. On a lattice they make sums over cells much cheaper."""
         rate, factors = -0.5 / shape[0] ** 2, []
         for offset in offsets:

@@ -21,6 +21,7 @@ _WIDTH_RATIO = 1.6
 _LEAST_SNR = 2.5
 _COUNTED_SNR = 4.0
 _SAME_PEAK = 0.9
+_KEPT_TILES = 27
 
 
 class Candidates(NamedTuple):
@@ -53,7 +54,7 @@ class Screen:
             for power in (1, 2)
         ]
         self._gains = sensitivity.gain(population.shapes(self._filters)[0])
-        self._last_norms: tuple[Array, Array] | None = None
+        self._known_norms: dict[int, Array] = {}
 
     def candidates(self, weighted: Array, near: Array | None = None) -> Candidates:
         """The peaks of the rough evidence in N⁻¹d; everywhere, or at least `near` some sources."""
@@ -95,17 +96,19 @@ class Screen:
 
     def _norms(self, tile: Any) -> Any:
         """t†N⁻¹t in a tile, and the least t†N⁻¹d of a candidate. Most tiles have the same."""
-        bank, last = self._banks[1], self._last_norms
-        weights = bank.around(self._noise.weights, tile)
-        if last is None or not np.array_equal(last[0], weights):
-            norm = bank.sums(weights)
+        weights = self._banks[1].around(self._noise.weights, tile)
+        key = hash(weights.tobytes())
+        if (result := self._known_norms.get(key)) is None:
+            norm = self._banks[1].sums(weights)
             cells = tuple(range(1, norm.ndim))
             norm *= np.expand_dims(self._gains, cells).astype(norm.dtype)
             # Deep in a hole the sums are only rounding errors.
             seen = norm > 1e-4 * norm.max(axis=cells, keepdims=True)
             threshold = np.where(seen, _LEAST_SNR * np.sqrt(np.abs(norm)), np.inf)
-            self._last_norms = last = weights, np.stack([norm, threshold])
-        return last[1]
+            result = np.stack([norm, threshold])
+            if len(self._known_norms) < _KEPT_TILES:
+                self._known_norms[key] = result
+        return result
 
 
 def signal_to_noise(population: Population, noise: WhiteNoise, data: Array, radius: float) -> Array:

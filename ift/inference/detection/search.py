@@ -96,7 +96,8 @@ class Search:
         due = np.isin(labels, labels[np.r_[stale, np.ones(len(new), bool)]])
         # Groups that share light take turns, or each would claim the same residual.
         strong = (pairs.overlap > _STRONG_OVERLAP) & due[pairs.first] & due[pairs.second]
-        turns = coloured(labels[pairs.first[strong]], labels[pairs.second[strong]], len(rows))
+        ends = labels[pairs.first[strong]], labels[pairs.second[strong]]
+        turns = coloured(*ends, np.ones(len(rows), int))[:, 0]
 
         resting = np.flatnonzero(~due)
         quiet = np.zeros(len(resting), bool)
