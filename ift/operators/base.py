@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ift.field import Field
-from ift.runtime import Array
-from ift.spaces import Space, require_same
+from ift.runtime import Array, Seed
+from ift.spaces import NamedSpace, Space, require_same
 
 if TYPE_CHECKING:
     from ift.operators.linear import LinearOperator
+
+# NumPy turns `array * op` into a ufunc call.
+_REFLECTED: dict[np.ufunc, str] = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.divide: "__rtruediv__",
+}
 
 
 class Operator(ABC):
     """A map from fields on `domain` to fields on `target`.
 
     A subclass writes `apply` on arrays, with any batch axes in front, and `jacobian` if it has one.
+    Arithmetic and NumPy's functions act on the values of non-linear operators, cell by cell.
     """
 
     domain: Space
     target: Space
-    # NumPy scalars and fields leave `c * op` to us.
-    __array_ufunc__ = None
+    is_linear = False
 
     def __init__(self, domain: Space, target: Space | None = None) -> None:
         self.domain, self.target = domain, domain if target is None else target
@@ -46,10 +56,20 @@ class Operator(ABC):
         x = self.accept(x)
         return self(x), self.jacobian(x)
 
+    def sample(self, rng: Seed = None, n: int | None = None) -> Field:
+        """The value for standard normal unknowns: a draw from the prior, or a batch of `n`."""
+        batch = () if n is None else (n,)
+        return self(np.random.default_rng(rng).standard_normal(batch + self.domain.shape))
+
     def accept(self, x: Field | ArrayLike) -> Field:
         """`x` as a field on the domain, or an error that says how it differs."""
         if isinstance(x, Operator):
             raise TypeError("an operator is applied to a field; to chain two operators, use a @ b")
+        if isinstance(self.domain, NamedSpace):
+            if isinstance(x, Mapping):
+                return Field(self.domain, self.domain.pack(x))
+            if isinstance(x, Field) and isinstance(x.space, NamedSpace) and x.space != self.domain:
+                return Field(self.domain, x.space.select(x.values, self.domain))
         if isinstance(x, Field):
             require_same(x.space, self.domain, f"the input of {type(self).__name__}")
         field = Field(self.domain, x)
@@ -65,6 +85,8 @@ class Operator(ABC):
         return self._after(other)
 
     def __add__(self, other: Any) -> Any:
+        if not (self.is_linear and getattr(other, "is_linear", True)):
+            return _cellwise(np.add, self, other)
         if not isinstance(other, Operator):
             raise TypeError(
                 f"cannot add {type(other).__name__} to an operator; for a multiple of 1, use "
@@ -79,6 +101,8 @@ class Operator(ABC):
         return self if isinstance(other, int) and other == 0 else self + other
 
     def __mul__(self, factor: Any) -> Any:
+        if not (self.is_linear and getattr(factor, "is_linear", True)):
+            return _cellwise(np.multiply, self, factor)
         if not isinstance(factor, Number):
             raise TypeError(
                 f"cannot multiply an operator by {type(factor).__name__}; to chain, use a @ b, and "
@@ -91,11 +115,35 @@ class Operator(ABC):
     def __truediv__(self, divisor: Any) -> Any:
         return self * (1 / divisor)
 
+    def __rtruediv__(self, dividend: Any) -> Any:
+        if self.is_linear:
+            raise TypeError("cannot divide by a linear operator; use op.inverse")
+        return _cellwise(np.divide, dividend, self)
+
+    def __pow__(self, exponent: Any) -> Any:
+        if self.is_linear:
+            raise TypeError("a linear operator has no power; to apply it twice, use op @ op")
+        return _cellwise(np.power, self, exponent)
+
+    def __rpow__(self, base: Any) -> Any:
+        return _cellwise(np.power, base, self)
+
     def __neg__(self) -> Any:
         return self * -1
 
     def __sub__(self, other: Any) -> Any:
         return self + -other
+
+    def __rsub__(self, other: Any) -> Any:
+        return -self + other
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """np.exp(op) is the operator x -> exp(op(x)), and so on."""
+        if method != "__call__" or options or ufunc.signature is not None:
+            return NotImplemented
+        if ufunc in _REFLECTED and inputs[1] is self:
+            return getattr(self, _REFLECTED[ufunc])(inputs[0])
+        return _cellwise(ufunc, *inputs)
 
     def __repr__(self) -> str:
         spaces = self.domain if self.domain == self.target else f"{self.domain} -> {self.target}"
@@ -105,12 +153,16 @@ class Operator(ABC):
         return Composition(self, inner)
 
     def _plus(self, other: Operator) -> Operator:
-        return Addition(self, other)
+        return _cellwise(np.add, self, other)
 
     def _times(self, factor: Any) -> Operator:
-        from ift.operators.diagonal import Identity
+        return _cellwise(np.multiply, self, factor)
 
-        return (Identity(self.target) * factor) @ self
+
+def _cellwise(ufunc: np.ufunc, *operands: Any) -> Operator:
+    from ift.operators.pointwise import of_ufunc
+
+    return of_ufunc(ufunc, *operands)
 
 
 class Composition(Operator):
@@ -130,21 +182,3 @@ class Composition(Operator):
         between, inner_jacobian = self.inner.linearize(x)
         value, outer_jacobian = self.outer.linearize(between)
         return value, outer_jacobian @ inner_jacobian
-
-
-class Addition(Operator):
-    """The sum of two operators' values."""
-
-    def __init__(self, left: Operator, right: Operator) -> None:
-        super().__init__(left.domain, left.target)
-        self.left, self.right = left, right
-
-    def apply(self, x: Array) -> Array:
-        return self.left.apply(x) + self.right.apply(x)
-
-    def jacobian(self, x: Field) -> LinearOperator:
-        return self.linearize(x)[1]
-
-    def linearize(self, x: Field | ArrayLike) -> tuple[Field, LinearOperator]:
-        (a, a_jacobian), (b, b_jacobian) = self.left.linearize(x), self.right.linearize(x)
-        return a + b, a_jacobian + b_jacobian

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from ift.field import Field
-from ift.operators.explicit import FunctionOperator
 from ift.operators.inverse import Inverse
 from ift.operators.linear import LinearOperator, SelfAdjoint
 from ift.runtime import Array, Seed
@@ -33,14 +32,7 @@ class Covariance(SelfAdjoint):
 
     @cached_property
     def sqrt(self) -> LinearOperator:
-        waves = self.waves
-        return FunctionOperator(
-            DataSpace(waves.modes.shape),
-            self.domain,
-            lambda white: on_both_parts(waves.color, white),
-            lambda values: on_both_parts(waves.color_transpose, values),
-            batched=True,
-        )
+        return Coloring(self.domain, self.waves)
 
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
         return Inverse(self, tolerance, self._rough_inverse)
@@ -61,3 +53,17 @@ class Covariance(SelfAdjoint):
         modes, power = self.nearby.modes, self.nearby.power
         has_power = power > np.finfo(float).eps * power.max()
         return modes.filter(np.divide(1, power, out=np.zeros(power.shape), where=has_power))
+
+
+class Coloring(LinearOperator):
+    """Makes a stationary field of white numbers. Solvers read its `waves`."""
+
+    def __init__(self, space: Space, waves: Waves) -> None:
+        super().__init__(DataSpace(waves.modes.shape), space)
+        self.waves = waves
+
+    def apply(self, x: Array) -> Array:
+        return on_both_parts(self.waves.color, x)
+
+    def apply_transpose(self, y: Array) -> Array:
+        return on_both_parts(self.waves.color_transpose, y)

@@ -3,6 +3,7 @@
 from ift.spaces.base import HarmonicSpace, Space, require_same
 from ift.spaces.data import DataSpace
 from ift.spaces.grid import FourierSpace, RGSpace
+from ift.spaces.named import NamedSpace
 from ift.spaces.product import ProductSpace
 from ift.spaces.spectrum import Spectrum
 from ift.spaces.sphere import GLSpace, HPSpace, LMSpace
@@ -14,6 +15,7 @@ __all__ = [
     "HPSpace",
     "HarmonicSpace",
     "LMSpace",
+    "NamedSpace",
     "ProductSpace",
     "RGSpace",
     "Space",
