@@ -2,6 +2,7 @@
 
 import click
 
+from ift.cli.census import census
 from ift.cli.demo import demo
 from ift.cli.detect import detect
 from ift.cli.messages import FriendlyGroup
@@ -14,6 +15,7 @@ def main() -> None:
     """Bayesian inference of fields, in any dimension and on the sphere."""
 
 
+main.add_command(census)
 main.add_command(demo)
 main.add_command(detect)
 main.add_command(reconstruct)

@@ -38,6 +38,13 @@ def _shape(_context: Any, _option: Any, text: str | None) -> tuple[int, ...] | N
     return tuple(int(length) for length in reversed(re.split(r"\D", text)))
 
 
+def _limits(_context: Any, _option: Any, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not like 0,1000,0,500") from None
+
+
 def _seed(_context: Any, _option: Any, seed: int | None) -> int:
     return secrets.randbelow(1 << 31) if seed is None else seed
 
@@ -69,6 +76,24 @@ sigma = click.option(
     metavar="NUMBER|COLUMN|FILE",
     callback=_number_or_name,
     help="The standard deviation of the noise.  [default: inferred]",
+)
+area = click.option(
+    "--area",
+    metavar="NUMBER|COLUMN",
+    callback=_number_or_name,
+    help="The area of each square plot, in the units of the coordinates.",
+)
+exposure = click.option(
+    "--exposure",
+    metavar="NUMBER|COLUMN|FILE",
+    callback=_number_or_name,
+    help="What multiplies the expected counts: 0 where nothing was surveyed.  [default: 1]",
+)
+window = click.option(
+    "--window",
+    metavar="X0,X1,Y0,Y1",
+    callback=_limits,
+    help="The region of a table.  [default: the extent of its rows]",
 )
 mask = click.option("--mask", metavar="COLUMN|FILE", help="Use only data where this is not zero.")
 shape = click.option(

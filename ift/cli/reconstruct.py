@@ -9,13 +9,19 @@ import ift
 from ift.cli import options
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
-from ift.cli.results import describe_fit, describe_input, finish, result_names, write_result
+from ift.cli.results import (
+    check_cells,
+    describe_fit,
+    describe_input,
+    finish,
+    result_names,
+    write_result,
+)
 
 if TYPE_CHECKING:
     from ift.io import Dataset
 
 FEWEST_DATA = 3
-MOST_CELLS = 1 << 24
 
 
 @click.command()
@@ -28,7 +34,10 @@ MOST_CELLS = 1 << 24
 @options.hdu
 @options.spelling
 @options.seed
-def reconstruct(file: Path, output: Path, overwrite: bool, seed: int, **reading: Any) -> None:
+@click.option("--log", is_flag=True, help="The field is positive, and its logarithm is Gaussian.")
+def reconstruct(
+    file: Path, output: Path, overwrite: bool, seed: int, log: bool, **reading: Any
+) -> None:
     """Make a map with error bars from noisy data.
 
     FILE is a CSV table (a series or scattered points), a FITS image or cube, a HEALPix FITS map,
@@ -44,13 +53,15 @@ def reconstruct(file: Path, output: Path, overwrite: bool, seed: int, **reading:
     _check_size(dataset)
     inputs = [file, reading["sigma"], reading["mask"]]
     folder = ResultFolder(output, result_names(dataset), overwrite=overwrite, inputs=inputs)
-    summary = {"command": "reconstruct", "options": reading, "seed": seed}
+    summary = {"command": "reconstruct", "options": reading, "seed": seed, "log": log}
     summary |= describe_input(dataset)
     cells = " x ".join(map(str, reversed(dataset.space.shape)))
     noise = "an unknown noise level" if dataset.sigma is None else _given_noise(dataset)
     say(f"Reconstructing {cells} cells with {noise}")
 
-    estimator = ift.CriticalFilter(dataset.response, dataset.noise)
+    estimator = (ift.LogNormalFilter if log else ift.CriticalFilter)(
+        dataset.response, dataset.noise
+    )
     posterior = estimator.posterior(dataset.data, rng=seed)
     if dataset.sigma is None:
         say(f"Inferred noise level: {posterior.noise:.3g} {dataset.unit}".rstrip())
@@ -79,8 +90,4 @@ def _check_size(dataset: "Dataset") -> None:
             f"every value in {dataset.source} is {values[0]:g}, so the noise level cannot be "
             "inferred: give --sigma"
         )
-    if dataset.space.size > MOST_CELLS:
-        raise ValueError(
-            f"the result would have {dataset.space.size:,} cells, and the limit is "
-            f"{MOST_CELLS:,}: give a smaller --shape"
-        )
+    check_cells(dataset)

@@ -13,6 +13,17 @@ if TYPE_CHECKING:
     from ift.inference import Posterior
     from ift.io import Dataset
 
+MOST_CELLS = 1 << 24
+
+
+def check_cells(dataset: "Dataset") -> None:
+    """Refuse a result that would be too large to compute."""
+    if dataset.space.size > MOST_CELLS:
+        raise ValueError(
+            f"the result would have {dataset.space.size:,} cells, and the limit is "
+            f"{MOST_CELLS:,}: give a smaller --shape"
+        )
+
 
 def result_names(dataset: "Dataset", maps: Iterable[str] = ("mean", "std")) -> list[str]:
     """The files that `write_result` writes."""

@@ -210,7 +210,11 @@ class D3POLight(LogNormalEstimator):
         def correction() -> float:
             """Trades the Gaussian likelihood of the linearised data for that of the counts."""
             gaussian = point.data.size * (point.misfit**2 + np.log(2 * np.pi)) / 2 + point.log_scale
-            return gaussian - likelihood.energies(point.measurement.R(1.0).values).sum()
+            # The counts were judged at the mean of ρ, and the prior at the mean of ln ρ.
+            response = point.solver.model.response
+            pull = response.transpose(point.whitened - response.apply(point.mean[None]))[0]
+            shift = pull @ posterior.log.std.values.ravel() ** 2 / 2
+            return gaussian - shift - likelihood.energies(point.measurement.R(1.0).values).sum()
 
         posterior.evidence_correction = correction
         return posterior

@@ -12,6 +12,7 @@ _SPACE_NAMES = {
     "z": 2,
 }
 _TIME_NAMES = {"t", "time", "date", "datetime", "timestamp", "year", "mjd", "jd"}
+_COUNT_NAMES = {"count", "counts", "n", "number", "abundance", "individuals"}
 _SIGMA_NAMES = {"sigma", "error", "err", "yerr", "uncertainty"}
 
 
@@ -47,6 +48,27 @@ def choose_columns(
     # Beside several measured columns, one called "error" may belong to any of them.
     sure = len(sigmas) == 1 and set(free) <= {*axes, *values}
     return Columns(axes, values[0], sigmas[0] if sure else None)
+
+
+def count_column(table: TextTable) -> str | None:
+    """The column whose name says that it holds counts, if there is one."""
+    found = [name for i, name in enumerate(table.names) if _word(table, i) in _COUNT_NAMES]
+    if len(found) > 1:
+        raise _undecided(table, "the counts with --value")
+    return found[0] if found else None
+
+
+def coordinate_columns(
+    table: TextTable, x: Sequence[str | int], others: Sequence[str]
+) -> list[int]:
+    """The columns `x`, or else those that are named like coordinates and are not among `others`."""
+    if x:
+        return [table.find(name) for name in ([x] if isinstance(x, str) else x)]
+    taken = [table.find(name) for name in others if table.has(name)]
+    free = [i for i in range(len(table.names)) if i not in taken and table.holds_values(i)]
+    if not free:
+        raise _undecided(table, "each coordinate with --x")
+    return _likely_axes(table, free, value_is_among=False)
 
 
 def _likely_axes(table: TextTable, free: list[int], *, value_is_among: bool) -> list[int]:

@@ -56,11 +56,11 @@ def read(
     shape = [int(shape)] if isinstance(shape, int | np.integer) else shape
     table = None
     if is_map_file(path):
-        _refuse_options(path, x=x, decimal=decimal, date_format=date_format)
+        refuse_options(path, x=x, decimal=decimal, date_format=date_format)
         dataset = read_map(path, hdu=hdu, value=value)
         dataset = dataset if shape is None else _regridded(dataset, shape)
     else:
-        _refuse_options(path, hdu=hdu)
+        refuse_options(path, hdu=hdu)
         table = TextTable(path, decimal=decimal, date_format=date_format)
         in_use = [name for name in (sigma, mask) if isinstance(name, str) and table.has(name)]
         columns = choose_columns(table, x, value, in_use)
@@ -88,13 +88,13 @@ def read_map(
 ) -> Dataset:
     """An image, cube or HEALPix map, on its own pixels."""
     if path.suffix.lower() == ".npy":
-        _refuse_options(path, hdu=hdu, value=value)
+        refuse_options(path, hdu=hdu, value=value)
         return read_npy(path)
     with open_fits(path) as hdus:
         index = choose_hdu(hdus, hdu, path)
         if is_healpix(hdus[index]):
             return read_healpix(hdus[index], value, str(path))
-        _refuse_options(path, value=value)
+        refuse_options(path, value=value)
         return read_image(hdus, index, f"{path}[{index}]" if index else str(path))
 
 
@@ -170,7 +170,7 @@ def _existing(path: Path) -> Path:
     return path
 
 
-def _refuse_options(path: Path, **options: object) -> None:
+def refuse_options(path: Path, **options: object) -> None:
     for name, option in options.items():
         if option not in (None, (), []):
             raise ValueError(f"--{name.replace('_', '-')} does not apply to a file like {path}")

@@ -3,7 +3,8 @@
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -82,6 +83,10 @@ def posterior_panels(
         panels += [] if data is None else _data_panels(data, norm)
         panels += map_panels(mean, "Posterior mean", data, norm=norm)
         panels += map_panels(posterior.std, "Standard deviation", data, colours="magma")
+        if (relative := getattr(posterior, "relative_uncertainty", None)) is not None:
+            cut = Field(space, np.minimum(relative.values, 1))
+            labels = data and replace(cast(Any, data), quantity="std / mean", unit="")
+            panels += map_panels(cut, "Relative uncertainty, cut at 1", labels, colours="magma")
     return panels + _spectrum_panels(posterior.spectrum, space, data)
 
 
