@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import cho_factor, cho_solve
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 from simulated import Survey, completeness, gaussians, pixels, scored
@@ -65,6 +66,22 @@ def test_a_correlated_background_matches_its_dense_inverse():
     assert_agrees(detector.posterior(data).catalog[0], reference, 0.3)
     none = multivariate_normal(cov=covariance).logpdf(data[seen])
     assert detector.one_source(data).log_z_none == pytest.approx(none, abs=0.05)
+
+
+def test_a_steep_background_gives_every_row_its_exact_signal_to_noise():
+    space, shape = pixels(56, 56), (56, 56)
+    N = 2 * (
+        ift.Noise(space, 0.2) + ift.Covariance(space, lambda k: 5e6 / (1 + (200 * k) ** 2) ** 2)
+    )
+    data = gaussians(shape, [(15, 14, 18, 2), (1, 42, 18, 1.8)]) + N.sample(2).values
+    detector = ift.SourceDetector(space, N, amplitude=(2, 20), radius=(1.5, 4), min_probability=0.2)
+    table, factor = detector.posterior(data).catalog, cho_factor(N.matrix())
+    assert len(table) >= 2
+    for row in table:
+        template = gaussians(shape, [(row["x"], row["y"], 1, row["radius"])]).ravel()
+        weighted = cho_solve(factor, template)
+        exact = weighted @ data.ravel() / np.sqrt(weighted @ template)
+        assert row["snr"] == pytest.approx(exact, abs=0.4)
 
 
 def test_a_blend_matches_nested_sampling_of_both_sources():

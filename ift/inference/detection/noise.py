@@ -12,17 +12,16 @@ from ift.inference.detection.neighbours import close_pairs, coloured
 from ift.inference.detection.sources import Sources
 from ift.inference.wiener import WienerFilter
 from ift.operators import Diagonal, LinearOperator, Mask, Noise
-from ift.operators.algebra import Sum
-from ift.operators.structure import prior_from
+from ift.operators.algebra import Scaled, Sum
 from ift.runtime import Array
-from ift.solvers.cg import conjugate_gradient
 from ift.spaces import Space, require_same
-from ift.spaces.arrays import compact, describe_bad, flattened
+from ift.spaces.arrays import compact, describe_bad
 from ift.spaces.patches import Patches
 
 _DATA_TOLERANCE, _PROBE_TOLERANCE = 1e-5, 2e-2
 # Where nothing is known of the noise but a covariance, this share of it is taken to be white.
 _WHITE_SHARE = 1e-6
+_LOUD = 1e4
 
 
 class Site(NamedTuple):
@@ -86,17 +85,18 @@ class WhiteNoise:
 
 
 class CorrelatedNoise(WhiteNoise):
-    """White noise plus any covariance. N⁻¹ is applied by conjugate gradients."""
+    """White noise plus any covariance. N⁻¹ is applied by the Wiener filter's solver."""
 
     is_local = False
 
     def __init__(self, sigma: Array, covariance: LinearOperator, seen: Array) -> None:
         space = covariance.domain
         super().__init__(space, sigma, seen)
-        self._sigma, self._covariance = sigma, covariance
-        self._matrix = lambda x: covariance.apply(x / space.cell_volume) / self.unit**2
-        self._variances = np.divide(1, self.weights, out=np.zeros(space.shape), where=seen)
-        self._precondition = self._rough_inverse()
+        R = Mask(space, seen)
+        self._filter = WienerFilter(
+            R, Noise(R.target, np.broadcast_to(sigma, space.shape)[seen]), covariance
+        )
+        self._whiten = np.sqrt(self.weights[seen])
 
     def weighted(self, data: Array) -> Array:
         return self._solve(np.where(self.seen, data, 0.0) / self.unit, _DATA_TOLERANCE)
@@ -137,11 +137,7 @@ class CorrelatedNoise(WhiteNoise):
         )
 
     def log_likelihood(self, data: Array) -> float:
-        R = Mask(self.space, self.seen)
-        N = Noise(R.target, np.broadcast_to(self._sigma, self.space.shape)[self.seen])
-        return float(
-            WienerFilter(R, N, self._covariance).posterior(data[self.seen], 0).log_evidence
-        )
+        return float(self._filter.posterior(data[self.seen], rng=0).log_evidence)
 
     def _solve_on_patches(self, sites: Sequence[Site], bases: list[Array]) -> list[Array]:
         """Patches that lie apart share one solve."""
@@ -172,39 +168,16 @@ class CorrelatedNoise(WhiteNoise):
         values = np.zeros(self.space.shape)
         for patches, rows in stamps:
             patches.add(rows, values)
-        return values * self.seen
+        return values
 
     def _solve(self, values: Array, tolerance: float) -> Array:
-        shape = self.space.shape
-        if not values.any():
-            return values
-        matrix = flattened(lambda x: self.seen * self._matrix(x) + self._variances * x, shape)
-        solution = conjugate_gradient(
-            lambda x: (matrix(x), x),
-            values.reshape(1, -1),
-            tolerance,
-            precondition=self._precondition,
-        )
-        return solution.x.reshape(shape)
-
-    def _rough_inverse(self) -> Any:
-        """The inverse in the space's eigenmodes, if the covariance is stationary."""
-        covariance = self._covariance
-        terms = covariance.terms if isinstance(covariance, Sum) else (covariance,)
-        nearby = [prior_from(term).nearby for term in terms]
-        if any(part is None for part in nearby):
-            return None
-        waves = [part() for part in nearby if part is not None]
-        volume, modes = self.space.cell_volume, waves[0].modes
-        power = (
-            np.sum([part.power for part in waves], axis=0) / self.unit**2 * modes.cells_per_volume
-        )
-        smooth = modes.filter(0.999 * power / (1 + power) / modes.cells_per_volume)
-        root = np.sqrt(self.weights) * np.ones(self.space.shape)
-        lift = np.sqrt(volume * modes.cells_per_volume)
-        return flattened(
-            lambda x: root * (root * x - lift * smooth(lift * root * x)), self.space.shape
-        )
+        data, result = values[self.seen] * self._whiten, np.zeros(self.space.shape)
+        if data.any():
+            # The solver is content with an error below the noise, so small input is scaled up.
+            gain = _LOUD / np.std(data) if np.ptp(data) else 1.0
+            solution = self._filter.solver.route("mean").solve(gain * data[None], tolerance)
+            result[self.seen] = solution.x[0] * (self._whiten / gain)
+        return result
 
 
 def noise_on(space: Space, noise: Any, seen: Array, extra: Array | float = 0.0) -> WhiteNoise:
@@ -217,7 +190,7 @@ def noise_on(space: Space, noise: Any, seen: Array, extra: Array | float = 0.0) 
             space, np.sign(sigma) * np.hypot(compact(np.asarray(sigma, float)), extra), seen
         )
     require_same(noise.domain, space, "the noise must lie on the detector's space")
-    terms = noise.terms if isinstance(noise, Sum) else (noise,)
+    terms = _terms(noise)
     variance = sum(term.diagonal().values for term in terms if isinstance(term, Diagonal))
     others = [term for term in terms if not isinstance(term, Diagonal)]
     if not others:
@@ -226,6 +199,16 @@ def noise_on(space: Space, noise: Any, seen: Array, extra: Array | float = 0.0) 
     if len(others) == len(terms):
         variance = _WHITE_SHARE * np.mean(covariance.diagonal(8, rng=0).values)
     return CorrelatedNoise(np.sqrt(variance + extra**2), covariance, seen)
+
+
+def _terms(covariance: LinearOperator) -> list[LinearOperator]:
+    if isinstance(covariance, Scaled) and isinstance(covariance.inner, Sum):
+        return [covariance.factor * term for term in _terms(covariance.inner)]
+    return (
+        [part for term in covariance.terms for part in _terms(term)]
+        if isinstance(covariance, Sum)
+        else [covariance]
+    )
 
 
 def _inverse_root(gram: Array) -> Array:

@@ -91,7 +91,7 @@ class Residual:
             points = population.to_points(rows[members], centres[:, None])
             for some, reach in population.batches(extents, members.shape[1] * rows.shape[1]):
                 patches = space.patches(centres[some], reach)
-                templates = partial(_flat_basis, population, patches, points[some])
+                templates = partial(_spanning, population, patches, points[some], centred_on_first)
                 sites.append(Site(patches, centres[some], reach, templates))
                 contents.append(partial(Scenes, members[some], centres[some], points[some]))
         if not sites:
@@ -107,6 +107,14 @@ def by_size(labels: Array, members: Array) -> list[Array]:
     return [members[order][starts[sizes == k, None] + np.arange(k)] for k in np.unique(sizes)]
 
 
-def _flat_basis(population: Population, patches: object, points: Array) -> Array:
+def _spanning(population: Population, patches: object, points: Array, around_first: bool) -> Array:
+    """The templates on which a fit depends; and smaller ones beside the first, for its integral."""
     templates = basis(population, patches, points)
-    return templates.reshape(len(points), -1, templates.shape[-1])
+    templates = templates.reshape(len(points), -1, templates.shape[-1])
+    if not around_first:
+        return templates
+    ndim, first = population.space.ndim, points[:, :1]
+    moves = np.eye(ndim, points.shape[2])
+    beside = first + np.concatenate([moves, -moves]) * population.scales(first, 0.7)
+    beside[..., ndim] = population.radius.quantile(0.6 * population.split(first)[1][0])
+    return np.concatenate([templates, population.templates(patches, *population.split(beside))], 1)
