@@ -28,7 +28,7 @@ _CELLS_FOR_INDIVIDUALS = (1 << 6, 1 << 16)
 
 @dataclass(frozen=True)
 class Census:
-    """`counts`, which `response` predicts from a density. `dataset` holds the density as counted."""
+    """`counts`, which `response` predicts from a density. `dataset` has the density as counted."""
 
     dataset: Dataset
     response: LinearOperator

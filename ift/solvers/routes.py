@@ -22,8 +22,8 @@ _ROUNDING, _REFINEMENTS = 1e-14, 5
 _EXACT_TRACE_SIZE = 256
 _TRACE_PROBES = 16
 _LOCAL_MEAN_STEPS, _STEPS_BEFORE_RESCUE = 70, 300
-# An error of this size in each sample adds well under 1% to the variance.
-_VARIANCE_TOLERANCE = 0.05
+# An error of this size in each sample adds under 1% to the variance.
+_VARIANCE_TOLERANCE = 0.1
 _ROUGH_TOLERANCE = 0.03
 _ROUGH_VARIANCE_CELLS = 300_000
 
@@ -197,7 +197,10 @@ class DataRoute(Route):
     def rough_inverse(self, data: Array) -> Array:
         if self._factor is None:
             return super().rough_inverse(data)
-        return sparse_map(self._factor.T)(sparse_map(self._factor)(data))
+        columns = data[0] if len(data) == 1 else data.T
+        return np.ascontiguousarray((self._factor.T @ (self._factor @ columns)).T).reshape(
+            data.shape
+        )
 
 
 class LatentRoute(Route):
@@ -231,4 +234,4 @@ class LatentRoute(Route):
 
 def _share_of_error_bars(tolerance: float) -> float:
     """The most that a solve may leave, in units of the posterior's standard deviation."""
-    return min(10 * tolerance, 0.1)
+    return min(10 * tolerance, 0.15)

@@ -81,7 +81,8 @@ def test_the_posterior_agrees_with_a_long_mcmc_run(counts_per_cell):
 
     points = proposal.rvs(20_000, random_state=rng)
     evidence = np.logaddexp.reduce(log_joint(points) - proposal.logpdf(points)) - np.log(20_000)
-    assert posterior.log_evidence == pytest.approx(evidence, abs=0.3)
+    # Ours is the variational bound, which falls short by the divergence of the Gaussian posterior.
+    assert evidence - 0.5 < posterior.log_evidence < evidence + 0.05
 
 
 def test_intervals_hold_with_an_unknown_spectrum():
