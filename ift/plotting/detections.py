@@ -13,22 +13,22 @@ from ift.field import Field
 from ift.plotting.lines import line_panel
 from ift.plotting.maps import map_panels
 from ift.plotting.panel import Measured, Panel
-from ift.spaces import Space
+from ift.spaces import RGSpace, Space
 from ift.spaces.sphere import Sphere
 
 _SURE = 0.9
 _COLOURS = "#00e05a", "#ff9d00"
-_MOST_PIXELS = 1024
+_MOST_PIXELS = 2048
 
 
 def detection_panels(found: Any, data: Measured | None = None) -> list[Panel]:
     """For a result with `catalog`, `model` and `residual`. Green is over 90% probable."""
-    catalog, residual, space = found.catalog, found.residual, found.residual.space
-    image = found.model + residual
+    catalog, residual, space = found.catalog, _binned(found.residual), found.residual.space
+    image = _binned(found.model) + residual
     title = f"{len(catalog)} source{'s' * (len(catalog) != 1)}"
     if space.ndim == 1:
         return [_on_line(image, found.model, catalog, title), line_panel(residual, "Residual")]
-    some = residual.values.ravel()[:: 1 + space.size // _MOST_PIXELS**2]
+    some = residual.values
     noise = 1.5 * float(np.nanmedian(np.abs(some))) if np.isfinite(some).any() else 0.0
     noise = noise or float(np.nanmax(np.abs(image.values))) / 100 or 1.0
     style: dict[str, Any] = {
@@ -39,6 +39,18 @@ def detection_panels(found: Any, data: Measured | None = None) -> list[Panel]:
     if space.ndim == 2:
         panels = [_marked(panels[0], space, catalog)]
     return panels + map_panels(residual, "Residual", data, **style)
+
+
+def _binned(field: Field) -> Field:
+    """A large image in coarser cells, which no picture could tell apart, and which save memory."""
+    space = field.space
+    if not isinstance(space, RGSpace) or space.ndim != 2 or min(space.shape) <= _MOST_PIXELS:
+        return field
+    step = -(-min(space.shape) // _MOST_PIXELS)
+    rows, columns = (size // step for size in space.shape)
+    blocks = field.values[: rows * step, : columns * step].reshape(rows, step, columns, step)
+    coarse = RGSpace((rows, columns), np.multiply(space.distances, step), origin=space.origin)
+    return Field(coarse, blocks.mean(axis=(1, 3)))
 
 
 def _marked(panel: Panel, space: Space, catalog: Any) -> Panel:

@@ -149,10 +149,12 @@ class SourceDetector(Estimator):
             raise ValueError("there are no data: every value is NaN or masked")
         noise = noise_on(self.domain, self.noise, seen)
         if self.shape_error:
-            light = smoother(self.domain, 1.0)(np.where(seen, field.values / noise.unit, 0), seen)
+            light = np.zeros(self.domain.shape, np.float32)
+            np.divide(field.values, noise.unit, out=light, where=seen, casting="same_kind")
+            light = smoother(self.domain, 1.0)(light, seen)
             light *= np.abs(light) * self.shape_error > 0.1
             noise = noise_on(
-                self.domain, self.noise, seen, light.astype(float) * (self.shape_error * noise.unit)
+                self.domain, self.noise, seen, light * np.float64(self.shape_error * noise.unit)
             )
         amplitude = self.population.amplitude.scaled(1 / noise.unit)
         return field.values, noise, replace(self.population, amplitude=amplitude)

@@ -15,7 +15,7 @@ from ift.operators import Diagonal, LinearOperator, Mask, Noise
 from ift.operators.algebra import Scaled, Sum
 from ift.runtime import Array
 from ift.spaces import Space, require_same
-from ift.spaces.arrays import compact, describe_bad
+from ift.spaces.arrays import chunks, compact, describe_bad
 from ift.spaces.patches import Patches
 
 _DATA_TOLERANCE, _PROBE_TOLERANCE = 1e-5, 2e-2
@@ -48,7 +48,8 @@ class WhiteNoise:
                 describe_bad(bad, everywhere, "values of σ are not positive and finite")
             )
         self.unit = float(np.median(sigma[valid][:: 1 + sigma.size // 10_000]))
-        weights = np.divide(self.unit, sigma, out=np.zeros(sigma.shape), where=valid) ** 2
+        weights = np.divide(self.unit, sigma, out=np.zeros(sigma.shape), where=valid)
+        weights *= weights
         self.weights = np.broadcast_to(weights if seen.all() else weights * seen, space.shape)
 
     def weighted(self, data: Array) -> Array:
@@ -80,8 +81,12 @@ class WhiteNoise:
 
     def log_likelihood(self, data: Array) -> float:
         """ln of the density of data that hold only noise."""
-        weights = self.weights[self.seen] / self.unit**2
-        return float(-0.5 * np.sum(weights * data[self.seen] ** 2 - np.log(weights / (2 * np.pi))))
+        total = 0.0
+        for rows in chunks(len(data), data[0].size):
+            seen = self.seen[rows]
+            weights = self.weights[rows][seen] / self.unit**2
+            total += np.sum(weights * data[rows][seen] ** 2 - np.log(weights / (2 * np.pi)))
+        return float(-total / 2)
 
 
 class CorrelatedNoise(WhiteNoise):
@@ -186,9 +191,10 @@ def noise_on(space: Space, noise: Any, seen: Array, extra: Array | float = 0.0) 
         sigma = noise if np.ndim(noise) == 0 else Field(space, noise).values
         if np.iscomplexobj(sigma) or np.ndim(sigma) > len(space.shape):
             raise ValueError("the noise must be one real σ, a map of σ, or a covariance operator")
-        return WhiteNoise(
-            space, np.sign(sigma) * np.hypot(compact(np.asarray(sigma, float)), extra), seen
-        )
+        given = compact(np.asarray(sigma, float))
+        total = np.asarray(np.hypot(given, extra))
+        np.copyto(total, given, where=~(given > 0))  # A bad σ stays bad, and is reported.
+        return WhiteNoise(space, total, seen)
     require_same(noise.domain, space, "the noise must lie on the detector's space")
     terms = _terms(noise)
     variance = sum(term.diagonal().values for term in terms if isinstance(term, Diagonal))

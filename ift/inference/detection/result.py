@@ -62,7 +62,8 @@ class Detections(Posterior):
 
     @cached_property
     def log_evidence(self) -> float:
-        return self._log_evidence()
+        # Letting go of the function frees the noise map that it holds.
+        return vars(self).pop("_log_evidence")()
 
     @cached_property
     def _moments(self) -> tuple[Field, Field]:
