@@ -39,6 +39,8 @@ class Space(metaclass=_FrozenOnceBuilt):
 
     shape: tuple[int, ...]
     is_complex = False
+    radians_per_wavenumber = 2 * math.pi
+    """The phase that a short wave gains per unit of length and of wavenumber."""
     _built_from: tuple[str, ...] | None = None
 
     @cached_property

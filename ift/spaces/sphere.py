@@ -23,6 +23,7 @@ class Sphere(Space):
     """Pixels on rings of equal colatitude. Positions are (θ, φ) in radians."""
 
     lmax: int
+    radians_per_wavenumber = 1.0
 
     @property
     def ndim(self) -> int:
