@@ -1,5 +1,6 @@
 """The critical filter: a Gaussian field whose spectrum, mean and noise level are unknown too."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,12 @@ class CriticalFilter(Estimator):
         )
         variance = max(np.sum(residual**2), not self._infers_noise) / (gain or residual.size)
         spectrum = self._fit.model(self.target, variance, has_offset=self.prior_mean is None)
-        return self._fit.start(measurement, residual, spectrum, unknown, rng), offset
+        point = self._fit.start(measurement, residual, spectrum, unknown, rng)
+        if unknown:
+            # Flat small-scale power mimics noise, and a fit that starts with it tends to keep it.
+            steep = np.concatenate([curve.steep_start for curve in spectrum.curves])
+            point = replace(point, parameters=np.append(steep, 0))
+        return point, offset
 
 
 def unknown_level(data: Array, residual: Array) -> UnknownNoise:

@@ -56,6 +56,11 @@ class SpectrumCurve:
         steps = (np.arange(self.knots) - _LEVEL_KNOT) * _KNOT_SPACING
         return np.concatenate([self.level - (self.ndim + 2) * steps, np.zeros(3 * len(self.peaks))])
 
+    @property
+    def steep_start(self) -> Array:
+        """Parameters with less power on small scales than the prior's centre."""
+        return self.prior_mean - np.clip(1.2 * (np.arange(self.size) - _LEVEL_KNOT), 0, 6)
+
     @cached_property
     def prior_precision(self) -> Array:
         """The slope is an Ornstein-Uhlenbeck process round −(ndim + 2); the level a wide normal."""

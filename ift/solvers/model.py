@@ -227,7 +227,7 @@ def sparse_map(matrix: csr_array) -> ArrayMap:
     """A sparse matrix as a map of rows."""
 
     def apply(rows: Array) -> Array:
-        # One pass over a full matrix serves the whole batch; a thin one is not worth the transposes.
+        # One pass over a full matrix serves a whole batch; a thin one is not worth the transposes.
         if rows.shape[1] > 2048 and (len(rows) < 3 or matrix.nnz < 4 * max(matrix.shape)):
             return np.stack([matrix @ row for row in rows])
         return np.ascontiguousarray((matrix @ rows.T).T)

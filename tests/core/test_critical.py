@@ -181,3 +181,13 @@ def test_very_unequal_sides_cost_no_memory():
     field = ift.testing.random_field(space, 0)
     assert field.power_spectrum().k.size <= space.size
     assert ift.CriticalFilter(ift.Identity(space)).posterior(field).converged
+
+
+def test_noise_is_not_mistaken_for_small_scale_power():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        x, noise = rng.random(80), 0.1 * rng.standard_normal(80)
+        critical = ift.CriticalFilter(ift.Interpolation(ift.RGSpace(512), x))
+        assert critical.posterior(np.sin(12 * x) + noise).noise == pytest.approx(
+            noise.std(), rel=0.2
+        )
