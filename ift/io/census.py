@@ -118,7 +118,7 @@ def _from_individuals(table: TextTable, x: Any, exposure: Any, window: Any, shap
     cells = np.clip(len(positions) / _INDIVIDUALS_PER_CELL, *_CELLS_FOR_INDIVIDUALS)
     pixels = _grid(corners, np.shape(effort) or shape, cells)
 
-    counts = np.histogramdd(positions, pixels.shape, corners.T)[0]
+    counts = np.histogramdd(positions, pixels.shape, corners.T.tolist())[0]
     if outside := len(positions) - int(counts.sum()):
         warnings.warn(
             f"{outside} individuals lie outside the window and are left out", stacklevel=3

@@ -95,7 +95,7 @@ class Noise(Diagonal):
         if not isinstance(sigma, Field) and np.ndim(sigma) == len(space.shape):
             axes = zip(np.shape(sigma), space.shape, strict=True)
             if all(size in (1, full) for size, full in axes):
-                sigma = sigma * np.ones(space.shape)
+                sigma = np.asanyarray(sigma) * np.ones(space.shape)
         self.sigma = Field(space, sigma) * 1.0
         values = self.sigma.values
         if np.iscomplexobj(values):

@@ -184,10 +184,11 @@ def test_very_unequal_sides_cost_no_memory():
 
 
 def test_noise_is_not_mistaken_for_small_scale_power():
-    for seed in range(8):
+    ratios = []
+    for seed in range(20):
         rng = np.random.default_rng(seed)
         x, noise = rng.random(80), 0.1 * rng.standard_normal(80)
         critical = ift.CriticalFilter(ift.Interpolation(ift.RGSpace(512), x))
-        assert critical.posterior(np.sin(12 * x) + noise).noise == pytest.approx(
-            noise.std(), rel=0.2
-        )
+        ratios.append(critical.posterior(np.sin(12 * x) + noise).noise / noise.std())
+    # 80 data know their own noise level to 8%.
+    assert np.sqrt(np.mean(np.log(ratios) ** 2)) < 0.12
