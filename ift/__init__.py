@@ -5,7 +5,7 @@ from typing import Any
 
 # Names load on first use, so that `import ift` does not wait for astropy or matplotlib.
 _HOMES = {
-    "ift.io": ["Dataset", "load", "read", "save"],
+    "ift.io": ["Dataset", "load", "read", "read_census", "save"],
     "ift.plotting": ["plot"],
     "ift.runtime": ["ConvergenceWarning", "set_threads"],
     "ift.spaces": [
@@ -19,7 +19,14 @@ _HOMES = {
         "HarmonicTransform", "Identity", "Interpolation", "LinearOperator", "Mask",
         "MatrixOperator", "Noise", "OnFactor", "Operator", "from_scipy", "Exposure", "Integration",
     ],
-    "ift.inference": ["CriticalFilter", "Posterior", "WienerFilter"],
+    "ift.inference": ["CriticalFilter", "D3POLight", "LogNormalFilter", "Posterior", "WienerFilter"],
+    "ift.operators.pointwise": ["Pointwise"],
+    "ift.operators.unknowns": ["Unknown"],
+    "ift.inference.likelihoods": [
+        "BernoulliLikelihood", "GaussianLikelihood", "Likelihood", "NegativeBinomialLikelihood",
+        "PoissonLikelihood", "StudentTLikelihood",
+    ],
+    "ift.inference.nonlinear": ["check_coverage", "infer", "minimize", "priors", "simulate"],
     "ift.inference.detection": [
         "Detections", "Elliptical", "Gaussian", "LogUniform", "Moffat", "RoundProfile",
         "SourceDetector", "SourceFlag", "SourceModel", "SourceProfile",

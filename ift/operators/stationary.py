@@ -29,7 +29,7 @@ class BandPower(NamedTuple):
 
 
 class StationaryField(Operator):
-    """Y √P ξ, with ξ the unknown called `name` and P the product of one spectrum for each factor."""
+    """Y √P ξ, with ξ the unknown called `name`, and P the product of the factors' spectra."""
 
     def __init__(self, name: str, space: Space, modes: Modes, bands: Sequence[BandPower]) -> None:
         self.name, self.modes, self.bands = name, modes, bands

@@ -1,0 +1,93 @@
+"""`ift.infer`: from any forward model and likelihood to a posterior."""
+
+import operator
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ift.field import Field
+from ift.inference.likelihoods import Likelihood
+from ift.inference.nonlinear.checkpoint import Checkpoint
+from ift.inference.nonlinear.ensemble import Ensemble
+from ift.inference.nonlinear.expansion import Problem
+from ift.inference.nonlinear.fit import Fit, State
+from ift.inference.nonlinear.misfit import misfit_of
+from ift.inference.nonlinear.result import ModelPosterior
+from ift.operators import Operator
+from ift.runtime import Array, ConvergenceWarning, Seed, progress_bar
+from ift.spaces import NamedSpace
+
+METHODS = ("geovi", "mgvi", "map")
+_START_SCATTER = 0.01
+
+
+def infer(
+    model: Operator,
+    likelihood: Likelihood,
+    signal: Operator | None = None,
+    *,
+    method: str = "geovi",
+    samples: int | None = None,
+    start: Mapping[str, Any] | Field | None = None,
+    max_iterations: int = 200,
+    checkpoint: str | os.PathLike[str] | None = None,
+    rng: Seed = None,
+) -> ModelPosterior:
+    """The posterior of `signal`, given that `model` predicts the data of `likelihood`.
+
+    Both are operators on standard normal unknowns; `signal` is by default the model itself.
+    `method` is "geovi", "mgvi", or "map" for the mode with Laplace's errors. `samples` is the
+    number behind the means and error bars: by default from 1000 for small models down to 32.
+    `start` gives first values to some or all of the unknowns. With a `checkpoint`, each iteration
+    is saved to that file, and the same call resumes from it.
+    """
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    if samples is not None and operator.index(samples) < 4:
+        raise ValueError(f"error bars need at least 4 samples, not {samples}")
+    if signal is not None and not isinstance(signal, Operator):
+        raise TypeError(f"the signal must be a part of the model, not {type(signal).__name__}")
+    signal, rng = model if signal is None else signal, np.random.default_rng(rng)
+
+    with np.errstate(all="ignore"):
+        problem = Problem(misfit_of(model, likelihood), signal)
+        saved = None if checkpoint is None else Checkpoint(checkpoint, problem, method)
+        state = State.at(_first_point(problem, start, rng), problem, rng)
+        fit = Fit(problem, method, (saved and saved.load()) or state)
+        with progress_bar(method) as bar:
+            while not fit.state.is_done and fit.state.iteration < max_iterations:
+                fit.advance()
+                if saved:
+                    saved.save(fit.state)
+                bar.set_postfix_str(f"{fit.state.gain:.3g} nats to gain", refresh=False)
+                bar.update()
+        ensemble = Ensemble(fit.expansion(), method, samples, fit.state)
+
+    for doubt in ensemble.doubts:
+        warnings.warn(doubt, ConvergenceWarning, stacklevel=2)
+    return ModelPosterior(ensemble, signal)
+
+
+def _first_point(
+    problem: Problem, start: Mapping[str, Any] | Field | None, rng: np.random.Generator
+) -> Array:
+    """Near the prior's centre but not on it, where products of unknowns have a saddle."""
+    point = _START_SCATTER * rng.standard_normal(problem.size) * ~problem.scales.flags
+    domain = problem.domain
+    if isinstance(start, Field) and isinstance(start.space, NamedSpace):
+        start = {name: start[name] for name in start.space.parts}
+    if isinstance(start, Mapping) and isinstance(domain, NamedSpace):
+        if strangers := [name for name in start if name not in domain.parts]:
+            raise ValueError(f"start names {strangers}, but the unknowns are {list(domain.parts)}")
+        point = domain.pack({name: domain.part(point, name) for name in domain.parts} | dict(start))
+    elif start is not None:
+        point = problem.prediction.accept(start).values.ravel()  # type: ignore[arg-type]
+    if not np.isfinite(problem.energy(point[None], problem.predict(point[None]))).all():
+        raise ValueError(
+            "the model cannot have given the data at its starting point: a prediction is not "
+            "finite, or there are counts where it expects none, as where the exposure is 0"
+        )
+    return point

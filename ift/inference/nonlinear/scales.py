@@ -1,0 +1,86 @@
+"""The unknowns that shape a spectrum or the noise level, which need care of their own.
+
+A field is its amplitudes times white unknowns, so in the unknowns the posterior is a thin curved
+valley that no Gaussian follows. The scales are therefore taken to the peak of their marginal
+posterior, and whenever they change, the white unknowns are changed so that the field stays.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ift.operators import Operator
+from ift.operators.latent_structure import few_unknowns, fields_in
+from ift.operators.stationary import StationaryField
+from ift.operators.unknowns import on_common_domain
+from ift.runtime import Array
+
+_SMALL_STEP = 1e-6
+
+
+class Scales:
+    """The scales of a model with this `prediction`, at the indices `cells` among its unknowns."""
+
+    def __init__(self, prediction: Operator, noise: Operator | None) -> None:
+        self._domain: Any = prediction.domain
+        found = fields_in(prediction.linearize(np.zeros(self._domain.shape))[1])
+        fields = {f.name: f for f in found if isinstance(f, StationaryField) and f.spectra}
+        self._spectra = {
+            field: {i: on_common_domain(op, prediction)[0] for i, op in field.spectra.items()}
+            for field in fields.values()
+        }
+        self._noise = noise and on_common_domain(noise, prediction)[0]
+        few = few_unknowns(self._domain, prediction.target.size)
+        users = [noise, *(bands.log_power for field in self._spectra for bands in field.bands)]
+        self.cells = few[self._flagged(users)[few]]
+        self.flags = np.zeros(self._domain.size, bool)
+        self.flags[self.cells] = True
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def changed(self, points: Array, changes: Array) -> Array:
+        """Rows of unknowns with `changes` added to the scales, and the same fields as before."""
+        moved = points.copy()
+        moved[:, self.cells] += changes
+        for field, spectra in self._spectra.items():
+            falls = {i: np.zeros(len(bands.k)) for i, bands in enumerate(field.bands)}
+            falls |= {
+                i: np.nan_to_num(op.apply(points) - op.apply(moved)) for i, op in spectra.items()
+            }
+            moved[:, self._domain.slices[field.name]] *= field.amplitude(falls).reshape(
+                len(moved), -1
+            )
+        return moved
+
+    def reach(self, point: Array, change: Array) -> float:
+        """The most that `change` does to the logarithm of a power or of the noise variance."""
+        ends = np.stack([point, point])
+        ends[1, self.cells] += change
+        logs = [op.apply(ends) for spectra in self._spectra.values() for op in spectra.values()]
+        logs += [2 * np.log(self._noise.apply(ends))] if self._noise else []
+        return max(float(np.abs(np.nan_to_num(log[1] - log[0])).max()) for log in logs)
+
+    def pull_back(self, point: Array, by_log_amplitude: Array) -> Array:
+        """From a gradient by each wave's ln amplitude, given in its white unknown's place."""
+        gradient = np.zeros(len(self))
+        for field, spectra in self._spectra.items():
+            per_wave = self._domain.part(by_log_amplitude, field.name)
+            for factor, op in spectra.items():
+                slope = op.linearize(point)[1]
+                gradient += slope.pull_back(field.in_bands(per_wave, factor) / 2)[self.cells]
+        return gradient
+
+    def growth(self, point: Array, change: Array) -> Array:
+        """What a small `change` does to the fields, as a move of the white unknowns alone."""
+        move = (self.changed(point[None], -_SMALL_STEP * change[None])[0] - point) / _SMALL_STEP
+        return move * ~self.flags
+
+    def _flagged(self, operators: list[Any]) -> Array:
+        flags = np.zeros(self._domain.size, bool)
+        for op in operators:
+            for name in op.domain.parts if isinstance(op, Operator) else ():  # type: ignore[attr-defined]
+                flags[self._domain.slices[name]] = True
+        return flags
