@@ -71,7 +71,8 @@ class DenseRoute(Route):
 
     def inverse(self) -> Array:
         """K⁻¹."""
-        return self._inverse_factor.T @ self._inverse_factor
+        lower = lapack.dpotri(self._factor, lower=True)[0]
+        return lower + np.tril(lower, -1).T
 
     @cached_property
     def _inverse_factor(self) -> Array:
