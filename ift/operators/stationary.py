@@ -23,7 +23,7 @@ from ift.spaces.modes import Modes
 class BandPower(NamedTuple):
     """The spectrum of one factor: the band of each wave, each band's |k|, and its ln power."""
 
-    index: Array
+    of_wave: Array
     k: Array
     log_power: Operator | Array
 
@@ -52,22 +52,22 @@ class StationaryField(Operator):
 
     def amplitude(self, logs: dict[int, Array]) -> Array:
         """√P on every wave, given the ln power of the factors where it is unknown."""
-        roots = (np.exp(logs.get(i, b.log_power) / 2) for i, b in enumerate(self.bands))  # type: ignore[operator]
+        roots = (np.exp(logs.get(i, b.log_power) / 2) for i, b in enumerate(self.bands))
         first, *others = (self.on_waves(root, i) for i, root in enumerate(roots))
         return math.prod(others, start=first)
 
     def on_waves(self, per_band: Array, factor: int) -> Array:
         """Values in one factor's bands, as an array that broadcasts to the waves."""
-        shape = [n if i == factor else 1 for i, b in enumerate(self.bands) for n in b.index.shape]
-        return per_band.take(self.bands[factor].index, -1).reshape(*per_band.shape[:-1], *shape)
+        shape = [n if i == factor else 1 for i, b in enumerate(self.bands) for n in b.of_wave.shape]
+        return per_band.take(self.bands[factor].of_wave, -1).reshape(*per_band.shape[:-1], *shape)
 
     def in_bands(self, per_wave: Array, factor: int) -> Array:
         """The transpose of `on_waves`."""
-        sizes, bands = [b.index.size for b in self.bands], self.bands[factor]
+        sizes, bands = [b.of_wave.size for b in self.bands], self.bands[factor]
         rows = per_wave.reshape(-1, *sizes)
         if len(sizes) > 1:
             rows = rows.sum(tuple(i + 1 for i in range(len(sizes)) if i != factor))
-        sums = [np.bincount(bands.index.ravel(), row, len(bands.k)) for row in rows]
+        sums = [np.bincount(bands.of_wave.ravel(), row, len(bands.k)) for row in rows]
         return np.reshape(sums, (*per_wave.shape[: -len(self.modes.shape)], len(bands.k)))
 
 

@@ -40,4 +40,4 @@ class Checkpoint:
                 f"{self._path} holds a fit of other data, or of another model or method: delete "
                 "it, or choose another path"
             )
-        return State(**meta["state"], **arrays)
+        return State(**meta["state"] | arrays)

@@ -13,7 +13,7 @@ from ift.spaces.arrays import chunks
 # The relative error of a sample, under the metric.
 _TOLERANCE = 0.05
 # A draw is ruled out if its surprise exceeds the typical one by this, plus so many times √freedom.
-_SURPRISE, _SURPRISE_PER_ROOT = 10.0, 5.0
+_SURPRISE, _SURPRISE_PER_ROOT = 5.0, 2.5
 
 
 class Draws(NamedTuple):
@@ -32,7 +32,7 @@ class Draws(NamedTuple):
         """The pairs with a member that the data exclude, as when a prediction overflows."""
         typical = self.typical_surprise if typical is None else typical
         limit = typical + _SURPRISE + _SURPRISE_PER_ROOT * np.sqrt(self.freedom.mean())
-        return ~((self.surprise <= limit) & np.isfinite(self.surprise)).all(axis=1)
+        return ~(np.isfinite(self.pair_surprise) & (self.pair_surprise <= limit))
 
     def put(self, pairs: Array, others: "Draws") -> None:
         for whole, part in zip(self, others, strict=True):
@@ -40,7 +40,13 @@ class Draws(NamedTuple):
 
     @property
     def typical_surprise(self) -> float:
-        return float(np.median(np.nan_to_num(self.surprise, nan=np.inf, posinf=np.inf).max(axis=1)))
+        return float(np.median(self.pair_surprise))
+
+    @property
+    def pair_surprise(self) -> Array:
+        """The mean of the two, in which the slope of the energy at the centre cancels."""
+        means = self.surprise.mean(axis=1)
+        return np.where(np.isnan(means), np.inf, means)
 
 
 class Sampler:

@@ -107,7 +107,7 @@ class Ensemble:
         held = self.expansion.with_scales_held.metric
         of_metric = np.linalg.slogdet(metric.marginal)[1] - np.linalg.slogdet(held.marginal)[1]
         volume = np.linalg.slogdet(self._changes)[1] + (of_metric - log_det.value) / 2
-        pairs = self._draws.surprise.mean(axis=1)
+        pairs = self._draws.pair_surprise
         error = np.hypot(pairs.std(ddof=1) / np.sqrt(len(pairs)), log_det.error / 2)
         return Estimate(float(volume - pairs.mean()), float(error))
 

@@ -53,7 +53,7 @@ class Expansion:
         self.energy = float(problem.energy(centre[None], self.prediction)[0])
         self.free: Array | float = 1.0
         """0 for the unknowns that are held."""
-        self._earlier = previous and vars(previous).get("metric")
+        self._earlier: LatentMetric | None = vars(previous).get("metric") if previous else None
 
     @cached_property
     def with_scales_held(self) -> Expansion:

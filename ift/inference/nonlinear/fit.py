@@ -153,9 +153,7 @@ class Fit:
             state.points, state.steps = state.points[-1:], state.steps[-1:]
         state.points, state.steps = np.vstack([state.points, point]), np.vstack([state.steps, step])
         change = accelerated(state.points, state.steps, precision)
-        if change @ gradient > 0:
-            change = step[0]
-        while (reach := scales.reach(state.centre, change)) > state.reach:
-            change = change * max(0.9 * state.reach / reach, 0.1)
+        if change @ gradient > 0 or scales.reach(state.centre, change) > state.reach:
+            change = scales.within(state.reach, state.centre, gradient, precision)
         state.slope = float(gradient @ change)
         return change, gain

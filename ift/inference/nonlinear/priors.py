@@ -42,9 +42,8 @@ def LogNormal(name: str, median: Parameter, spread: Parameter, space: Space = SC
 
 def Uniform(name: str, low: Parameter, high: Parameter, space: Space = SCALAR) -> Operator:
     """Evenly likely between two limits."""
-    white: Any = Unknown(name, space)
-    width = np.subtract(high, low)  # type: ignore[arg-type]
-    return special.ndtr(white) * _positive(width, "high − low") + low
+    limits: Any = (high, low)
+    return special.ndtr(Unknown(name, space)) * _positive(np.subtract(*limits), "high − low") + low
 
 
 def InverseGamma(name: str, alpha: float, scale: Parameter, space: Space = SCALAR) -> Operator:
@@ -78,9 +77,10 @@ def GaussianField(
     for function, wavenumbers in zip(spectra, modes.wavenumbers, strict=True):
         k, index = np.unique(wavenumbers, return_inverse=True)
         with np.errstate(divide="ignore"):
-            power = function(k)
-            power = power * np.ones(len(k)) if isinstance(power, Operator) else None
-            log_power = np.log(power or checked_spectrum(function)(k))
+            power: Any = function(k)
+            if not isinstance(power, Operator):
+                power = checked_spectrum(function)(k)
+            log_power = np.log(power * np.ones(len(k)))
         bands.append(BandPower(index.reshape(wavenumbers.shape), k, log_power))
     return StationaryField(name, space, modes, bands)
 

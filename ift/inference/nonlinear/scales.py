@@ -18,6 +18,7 @@ from ift.operators.unknowns import on_common_domain
 from ift.runtime import Array
 
 _SMALL_STEP = 1e-6
+_LEAST_STIFFNESS = 0.01
 
 
 class Scales:
@@ -57,11 +58,22 @@ class Scales:
 
     def reach(self, point: Array, change: Array) -> float:
         """The most that `change` does to the logarithm of a power or of the noise variance."""
-        ends = np.stack([point, point])
-        ends[1, self.cells] += change
-        logs = [op.apply(ends) for spectra in self._spectra.values() for op in spectra.values()]
-        logs += [2 * np.log(self._noise.apply(ends))] if self._noise else []
-        return max(float(np.abs(np.nan_to_num(log[1] - log[0])).max()) for log in logs)
+        return max(float(np.abs(rise).max()) for rise in self._rises(point, change[None]))
+
+    def within(self, reach: float, point: Array, gradient: Array, precision: Array) -> Array:
+        """The scoring step, damped where it moves the logarithms until none exceeds `reach`."""
+        slopes = [
+            rise / _SMALL_STEP for rise in self._rises(point, _SMALL_STEP * np.eye(len(self)))
+        ]
+        stiffness = sum(rows @ rows.T / rows.shape[1] for rows in slopes)
+        change = -np.linalg.solve(precision, gradient)
+        damping = 1e-4 * abs(float(gradient @ change))
+        while self.reach(point, change) > reach:
+            change = -np.linalg.solve(
+                precision + damping * (stiffness + _LEAST_STIFFNESS * np.eye(len(self))), gradient
+            )
+            damping *= 2
+        return change
 
     def pull_back(self, point: Array, by_log_amplitude: Array) -> Array:
         """From a gradient by each wave's ln amplitude, given in its white unknown's place."""
@@ -77,6 +89,14 @@ class Scales:
         """What a small `change` does to the fields, as a move of the white unknowns alone."""
         move = (self.changed(point[None], -_SMALL_STEP * change[None])[0] - point) / _SMALL_STEP
         return move * ~self.flags
+
+    def _rises(self, point: Array, changes: Array) -> list[Array]:
+        """What each row of `changes` adds to each ln power, and to the ln variance of the noise."""
+        ends = np.tile(point, (len(changes) + 1, 1))
+        ends[1:, self.cells] += changes
+        logs = [op.apply(ends) for spectra in self._spectra.values() for op in spectra.values()]
+        logs += [2 * np.log(self._noise.apply(ends))] if self._noise else []
+        return [np.nan_to_num(log[1:] - log[0]).reshape(len(changes), -1) for log in logs]
 
     def _flagged(self, operators: list[Any]) -> Array:
         flags = np.zeros(self._domain.size, bool)

@@ -84,8 +84,13 @@ def check_coverage(
             )
             bar.update()
     means, errors = np.mean(scores, axis=0), np.std(scores, axis=0, ddof=1) / np.sqrt(runs)
-    figures = map(float, (*means[:2], *errors[:2], np.sqrt(means[2])))
-    return Coverage(*figures, runs, round(means[3] * runs))  # type: ignore[call-arg]
+    (within_68, within_95, square, share), (error_68, error_95, *_) = (
+        means.tolist(),
+        errors.tolist(),
+    )
+    return Coverage(
+        within_68, within_95, error_68, error_95, square**0.5, runs, round(share * runs)
+    )
 
 
 def _instance(likelihood: LikelihoodKind, model: Operator) -> Likelihood:
