@@ -7,7 +7,7 @@ keeps totals unbiased where counts are few.
 """
 
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,25 @@ class Errors(NamedTuple):
 
     N: LinearOperator
     unknown: UnknownNoise | None
+
+
+@dataclass
+class _Pace:
+    """How far the field still moves, on average over the cells by their `relevance` to the data."""
+
+    relevance: Array
+    is_near: bool = False
+    distance: float = np.inf
+    """The last step in units of the error bars, once the field is near."""
+    damping: float = 1.0
+
+    def record(self, step: Array, variance: Array) -> None:
+        if not self.is_near:
+            self.is_near = np.average(step**2, weights=self.relevance) < _NEAR**2
+            return
+        previous = self.distance
+        self.distance = np.sqrt(np.average(step**2 / (variance + 1e-8), weights=self.relevance))
+        self.damping = np.clip(self.damping * (0.5 if self.distance > previous else 1.3), 0.1, 1)
 
 
 class LogNormalEstimator(Estimator):
@@ -81,36 +100,28 @@ class LogNormalEstimator(Estimator):
 
         mean, variance = np.full(space.size, np.log(level)), np.zeros(space.size)
         point = self._fit.start(spectrum=spectrum, rng=rng, **linearised(mean, variance))
-        relevance = np.abs(R.pull_back(np.ones(R.target.shape, R(offset).values.dtype))).ravel()
-        relevance = relevance if R.sparse is not None else np.ones(space.size)
-        distance, damping, is_near, converged = np.inf, 1.0, False, False
+        relevance = np.ones(space.size) if R.sparse is None else abs(R.sparse).sum(axis=0)
+        pace, converged = _Pace(relevance), False
         with progress_bar("density") as bar:
             for _ in range(self._fit.max_iterations):
-                fitted = False
-                if is_near and distance < 1:
+                fitted, new_variance = False, variance
+                if pace.is_near and pace.distance < 1:
                     point, fitted = self._fit.run(point, bar)
-                elif is_near:
+                elif pace.is_near:
                     point, _ = climb(point, _EARLY_STEPS, ROUGH_GAIN, bar)
-                new_mean, new_variance = offset.values.ravel() + point.mean, variance
-                if is_near:
-                    new_variance = point.solver.route("fit").rough_variance(
-                        np.random.default_rng(point.seed)
-                    )
-                step = new_mean - mean + (new_variance - variance) / 2
-                previous = distance
-                if is_near:
-                    distance = np.sqrt(
-                        np.average(step**2 / (new_variance + 1e-8), weights=relevance)
-                    )
-                converged = fitted and distance < _SETTLED
+                if pace.is_near:
+                    same_samples = np.random.default_rng(point.seed)
+                    new_variance = point.solver.route("fit").rough_variance(same_samples)
+                widening = (new_variance - variance) / 2
+                step = offset.values.ravel() + point.mean - mean + widening
+                pace.record(step, new_variance)
+                converged = fitted and pace.distance < _SETTLED
                 if converged:
                     break
-                is_near = is_near or np.average(step**2, weights=relevance) < _NEAR**2
-                damping = max(damping / 2, 0.1) if distance > previous else min(1.3 * damping, 1)
                 # Where the data lie far above the prediction, the linear step is their ratio − 1.
                 limited = np.where(step > 0, np.log1p(np.abs(step)), np.maximum(step, -2))
-                mean = mean + damping * (limited - (new_variance - variance) / 2)
-                variance = variance + damping * (new_variance - variance)
+                mean = mean + pace.damping * (limited - widening)
+                variance = variance + pace.damping * 2 * widening
                 before, point = point, replace(point, **linearised(mean, variance))
                 point.measurement.response.learn_from(before.measurement.response)
                 bar.update()
