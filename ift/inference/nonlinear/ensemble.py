@@ -121,12 +121,13 @@ class Ensemble:
             squares += np.sum(residuals**2)
         # A datum that is certain, as where the exposure is 0, has no misfit to count.
         informative = problem.misfit.weights(self.expansion.prediction)[0, : len(total)] > 0
-        domain = problem.domain
+        domain, sizes = problem.domain, np.einsum("ij,ij->j", self._points, self._points) / count
+        sizes[problem.scales.cells] += np.sum(self._changes**2, axis=0)
         parts = domain.slices if isinstance(domain, NamedSpace) else {"unknowns": slice(None)}
         return Diagnostics(
             Field(problem.misfit.space, problem.misfit.shaped(total[None] / count)[0]),
             float(squares / count / max(informative.sum(), 1)),
-            {name: float(np.mean(self._points[:, cells] ** 2)) for name, cells in parts.items()},
+            {name: float(sizes[cells].mean()) for name, cells in parts.items()},
             float(self._draws.freedom.mean()),
             self._ruled_out,
             self._iterations,

@@ -16,6 +16,8 @@ from ift.solvers.steps import accelerated, line_search
 
 # What may be left to gain, in nats: at the mode, and on the way to a start for the samples.
 _MODE_GAIN, _START_GAIN = 1e-4, 1.0
+# With samples, it grows with the number of unknowns that the data determine, as their noise does.
+_LEAST_GAIN, _GAIN_PER_FREEDOM, _GAIN_PER_ROOT = 0.002, 1e-3, 0.02
 _STEP_TOLERANCE = 0.05
 _BEND_SHARE = 0.01
 _MOST_SHRINKS = 12
@@ -120,7 +122,7 @@ class Fit:
             state.centre = here.centre + state.damping * step
             state.damping = min(max(state.damping * (1.3 if gain < state.gain else 0.6), 0.2), 1)
         state.gain = gain
-        return gain > 0.002 + min(1e-3 * freedom, 0.02 * np.sqrt(freedom))
+        return gain > _LEAST_GAIN + min(_GAIN_PER_FREEDOM * freedom, _GAIN_PER_ROOT * freedom**0.5)
 
     def _draws(self, sampler: Sampler) -> Draws:
         """The samples of the fixed seeds, with those that the data rule out drawn in."""
