@@ -16,8 +16,8 @@ SPECTRA = {
 }
 SPACES = {
     "line of 512": ift.RGSpace(512),
-    "64²": ift.RGSpace((64, 64)),
-    "nside 16": ift.HPSpace(16),
+    "32²": ift.RGSpace((32, 32)),
+    "nside 8": ift.HPSpace(8),
 }
 SIGMA, SEEN, LEVEL = 0.3, 0.6, 5.0
 
