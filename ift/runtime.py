@@ -1,6 +1,9 @@
 """What every layer shares: array and seed types, threads, progress bars, the warning."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +13,7 @@ Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | None
 
 # Below this many elements, waking a second thread costs more than it saves.
-_THREADED_SIZE = 1 << 15
+_THREADED_SIZE, _THREADED_MATRIX = 1 << 15, 1 << 21
 _threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -32,6 +35,25 @@ def set_threads(count: int) -> None:
 def threads_for(size: int) -> int:
     """How many threads a job on `size` elements should use."""
     return _threads if size >= _THREADED_SIZE else 1
+
+
+@contextmanager
+def blas_threads(size: int = 0) -> Iterator[None]:
+    """Within this block, BLAS gets all threads only for matrices with many entries.
+
+    After each small product its idle threads spin, and take the cores from the transforms.
+    """
+    with _blas_libraries().limit(limits=_threads if size >= _THREADED_MATRIX else 1):
+        yield
+
+
+@cache
+def _blas_libraries() -> Any:
+    # SciPy brings a BLAS of its own, which has to be loaded to be found.
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def progress_bar(description: str, total: float | None = None, *, show: bool = True) -> Any:

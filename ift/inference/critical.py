@@ -12,7 +12,7 @@ from ift.inference.measurement import Measurement
 from ift.inference.posterior import Estimator, Posterior
 from ift.inference.spectrum_fit import SpectrumFit
 from ift.operators import LinearOperator, Noise
-from ift.runtime import Array, Seed, progress_bar
+from ift.runtime import Array, Seed, blas_threads, progress_bar
 
 # The first guess of the noise variance, as a share of the data's.
 _NOISE_SHARE = 0.05
@@ -38,6 +38,7 @@ class CriticalFilter(Estimator):
         self.prior_mean = None if mean is None else self.measurement.prior_mean(mean)
         self._infers_noise, self._fit = N is None, SpectrumFit(**options)
 
+    @blas_threads()
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Posterior:
         rng = np.random.default_rng(rng)
         point, offset = self._start(self.one_data_set(d), rng)

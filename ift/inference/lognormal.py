@@ -25,7 +25,7 @@ from ift.inference.scoring import climb
 from ift.inference.spectrum_fit import ROUGH_GAIN, SpectrumFit
 from ift.inference.spectrum_model import OFFSET_VARIANCE, SpectrumModel
 from ift.operators import Diagonal, LinearOperator, Mask, Noise
-from ift.runtime import Array, Seed, progress_bar
+from ift.runtime import Array, Seed, blas_threads, progress_bar
 from ift.spaces import require_same
 from ift.spaces.arrays import describe_bad
 
@@ -80,6 +80,7 @@ class LogNormalEstimator(Estimator):
     def _errors(self, data: Field, expected: Field, level: float) -> Errors:
         """The errors of `data` if they should be `expected`; `level` is a typical density."""
 
+    @blas_threads()
     def _settle(
         self, R: LinearOperator, data: Field, level: float, rng: np.random.Generator
     ) -> tuple[Marginal, LogNormalPosterior]:

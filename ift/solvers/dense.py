@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, cholesky, lapack
 
-from ift.runtime import Array, progress_bar
+from ift.runtime import Array, blas_threads, progress_bar
 from ift.solvers.cg import Solution, SolveError
 from ift.solvers.model import Model
 from ift.solvers.routes import Estimate, Route
@@ -29,7 +29,8 @@ class DenseRoute(Route):
         matrix = self._data_covariance()
         largest = matrix.diagonal().max(initial=0)
         try:
-            self._factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+            with blas_threads(matrix.size):
+                self._factor = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
             is_sound = np.all(self._factor.diagonal() ** 2 > 1e-14 * largest)
         except LinAlgError:
             is_sound = np.False_

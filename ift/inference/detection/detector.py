@@ -26,7 +26,7 @@ from ift.inference.detection.single import OneSource
 from ift.inference.detection.smoothing import smoother
 from ift.inference.detection.sources import sources_on
 from ift.inference.posterior import Estimator
-from ift.runtime import Array, ConvergenceWarning, Seed
+from ift.runtime import Array, ConvergenceWarning, Seed, blas_threads
 from ift.spaces import Space
 
 METHODS = ("auto", "nested")
@@ -94,6 +94,7 @@ class SourceDetector(Estimator):
         if isinstance(noise, int | float) and not 0 < noise < math.inf:
             raise ValueError(f"σ must be positive and finite, not {noise}")
 
+    @blas_threads()
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Detections:
         data, noise, population = self._prepared(d)
         generator = np.random.default_rng(rng)

@@ -17,13 +17,14 @@ from ift.inference.nonlinear.fit import Fit, State
 from ift.inference.nonlinear.misfit import misfit_of
 from ift.inference.nonlinear.result import ModelPosterior
 from ift.operators import Operator
-from ift.runtime import Array, ConvergenceWarning, Seed, progress_bar
+from ift.runtime import Array, ConvergenceWarning, Seed, blas_threads, progress_bar
 from ift.spaces import NamedSpace
 
 METHODS = ("geovi", "mgvi", "map")
 _START_SCATTER = 0.01
 
 
+@blas_threads()
 def infer(
     model: Operator,
     likelihood: Likelihood,
