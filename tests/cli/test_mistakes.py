@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ift.inference import StoredPosterior
 
 import ift
+from ift.inference import StoredPosterior
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from hypothesis import given
 from hypothesis import strategies as st
-from ift.inference import StoredPosterior
 
 import ift
+from ift.inference import StoredPosterior
 from ift.spaces import Space
 
 GRID = ift.RGSpace((3, 4), (0.5, 2.0), origin=(1.0, -3.0), periodic=(True, False))
