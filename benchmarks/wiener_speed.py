@@ -151,7 +151,8 @@ def main():
         f"nside {options.nside}, cut": ift.HPSpace(options.nside),
     }
     print(
-        "| Space | Slope, σ | Estimator | Formula | nifty.cl (steps) | nifty.re (+ compile) | Speed-up | Errors / 1e-3 |"
+        "| Space | Slope, σ | Estimator | Formula | nifty.cl (steps) "
+        "| nifty.re (+ compile) | Speed-up | Errors / 1e-3 |"
     )
     print("|---" * 8 + "|")
     for label, space in spaces.items():

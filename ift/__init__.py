@@ -19,7 +19,9 @@ _HOMES = {
         "HarmonicTransform", "Identity", "Interpolation", "LinearOperator", "Mask",
         "MatrixOperator", "Noise", "OnFactor", "Operator", "from_scipy", "Exposure", "Integration",
     ],
-    "ift.inference": ["CriticalFilter", "D3POLight", "LogNormalFilter", "Posterior", "WienerFilter"],
+    "ift.inference": [
+        "CriticalFilter", "D3POLight", "LogNormalFilter", "Posterior", "WienerFilter",
+    ],
     "ift.operators.pointwise": ["Pointwise"],
     "ift.operators.unknowns": ["Unknown"],
     "ift.inference.likelihoods": [

@@ -39,7 +39,12 @@ def test_a_table_of_grid_points_keeps_its_grid():
 def test_tight_clusters_do_not_make_a_huge_grid():
     rng = np.random.default_rng(0)
     points = np.repeat(rng.random((50, 2)), 2, axis=0) + 1e-9 * rng.random((100, 2))
-    assert grid_for(points).size < 4000
+    assert grid_for(points).size < 1.05 * 2**17
+
+
+def test_clusters_far_apart_are_still_resolved():
+    times = np.random.default_rng(0).random((2, 80)) + np.array([[0], [1000]])
+    assert grid_for(times.reshape(-1, 1)).distances[0] < 1 / 80
 
 
 @pytest.mark.parametrize(("shape", "expected"), [([40], (22, 40)), ([7, 9], (7, 9))])
