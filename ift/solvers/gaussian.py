@@ -99,9 +99,13 @@ class GaussianSolver:
         is_small = self._method == "auto" and self._choose("variance") == "dense"
         return DataRoute(self.model, True, partial(self._named, "dense") if is_small else None)
 
+    @cached_property
+    def _is_local(self) -> bool:
+        return has_neighbours(self.model)
+
     def _choose(self, task: str) -> str:
         model = self.model
-        data, is_local = model.response.size, has_neighbours(model)
+        data, is_local = model.response.size, self._is_local
         if HarmonicRoute.fits(model):
             return "harmonic"
         most_data, most_entries = _DENSE_LIMITS[task]

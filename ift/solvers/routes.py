@@ -170,18 +170,13 @@ class DataRoute(Route):
         self._local_means = local_mean_preconditioner(model) if single else None
 
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
-        def is_settled(x: Array, residual: Array) -> Array:
-            # The residual, in units of the noise, bounds the error in units of the error bars.
-            misfit = np.maximum(row_norm(x), np.sqrt(data.shape[1]))
-            return row_norm(residual) <= _share_of_error_bars(tolerance) * misfit
-
         run = partial(
             conjugate_gradient,
             self.model.data_covariance,
             data,
             tolerance,
             offset=offset,
-            is_settled=is_settled,
+            is_settled=_beside_error_bars(tolerance, data.shape[1]),
         )
         if self._local_means is not None:
             with suppress(SolveError):
@@ -224,14 +219,15 @@ class LatentRoute(Route):
                 response.transpose(response.apply(signal))
             ), signal
 
-        def is_settled(x: Array, residual: Array) -> Array:
-            scale = np.maximum(row_norm(x), np.sqrt(min(response.size, prior.size)))
-            return row_norm(residual) <= _share_of_error_bars(tolerance) * scale
-
+        is_settled = _beside_error_bars(tolerance, min(response.size, prior.size))
         rhs = prior.color_transpose(source)
         return conjugate_gradient(apply, rhs, tolerance, offset=offset, is_settled=is_settled)
 
 
-def _share_of_error_bars(tolerance: float) -> float:
-    """The most that a solve may leave, in units of the posterior's standard deviation."""
-    return min(10 * tolerance, 0.15)
+def _beside_error_bars(tolerance: float, freedom: int) -> Callable[[Array, Array], Array]:
+    """A test that a solve for `freedom` measured numbers leaves little beside their error bars."""
+    share = min(10 * tolerance, 0.15)
+    # The whitened residual bounds the error in units of the posterior's standard deviation.
+    return lambda x, residual: (
+        row_norm(residual) <= share * np.maximum(row_norm(x), np.sqrt(freedom))
+    )
