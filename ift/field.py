@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
+from ift.display import Displayed, Facts, value_range
 from ift.runtime import Array
 from ift.spaces import NamedSpace, Space, Spectrum, require_same
 from ift.spaces.arrays import along, batch_of, describe_bad, last_axes, on_both_parts
@@ -16,7 +17,7 @@ from ift.spaces.product import axes_after, factor_index, with_factor
 from ift.spaces.spectrum import lowest_wavenumber
 
 
-class Field(NDArrayOperatorsMixin):
+class Field(Displayed, NDArrayOperatorsMixin):
     """An array of shape `batch + space.shape`, or one number for every cell, on a space.
 
     Arithmetic and NumPy's ufuncs act cell by cell. Reductions use the cell volumes, and give one
@@ -144,10 +145,16 @@ class Field(NDArrayOperatorsMixin):
 
     def finite_values(self, name: str = "values") -> Array:
         """The values, or an error that counts those which are NaN or infinite."""
+        self.require_members()
         finite = np.isfinite(self.values)
         if not finite.all():
             raise ValueError(describe_bad(~finite, self.values, f"{name} are not finite"))
         return self.values
+
+    def require_members(self) -> None:
+        """Refuse a batch that holds no field."""
+        if 0 in self.batch_shape:
+            raise ValueError(f"the batch is empty: its shape is {self.batch_shape}")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype, copy=copy)
@@ -194,3 +201,10 @@ class Field(NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         batch = f", batch {self.batch_shape}" if self.batch_shape else ""
         return f"Field({self.space}, {self.values.dtype}{batch})"
+
+    def _facts(self) -> Facts:
+        batch = {"batch": self.batch_shape} if self.batch_shape else {}
+        with np.errstate(all="ignore"):
+            integral = value_range(self.integrate())
+        values = value_range(self.values)
+        return {"space": self.space, **batch, "values": values, "integral": integral}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ift.display import Displayed, Facts, table, value_range
 from ift.field import Field
 from ift.operators import Operator
 from ift.runtime import Array, Seed
@@ -15,7 +16,7 @@ from ift.spaces import Spectrum
 Spectra = Spectrum | tuple[Spectrum, ...] | None
 
 
-class Posterior(ABC):
+class Posterior(Displayed, ABC):
     """A distribution of fields. Costly parts are computed on first use."""
 
     mean: Field
@@ -39,7 +40,35 @@ class Posterior(ABC):
     def _draw(self, n: int, rng: Seed) -> Field: ...
 
     def __repr__(self) -> str:
-        return f"Posterior({self.mean.space}{'' if self.converged else ', not converged'})"
+        # Asking for the mean would start its solve.
+        mean = vars(self).get("mean")
+        where = "mean not computed yet" if mean is None else mean.space
+        return f"Posterior({where}{'' if self.converged else ', not converged'})"
+
+    def _facts(self) -> Facts:
+        known = vars(self)
+        facts: Facts = {"space": known["mean"].space} if "mean" in known else {}
+        parts = ("mean", "std", "spectrum", "noise", "log_evidence", "converged")
+        for name in (*parts, *getattr(self, "extra_parts", ())):
+            # Looked up on the class, a part that is computed on first use is only its recipe.
+            part = known.get(name, getattr(type(self), name, None))
+            if hasattr(type(part), "__get__"):
+                facts[f".{name}"] = "computed when asked for"
+            elif part is not None:
+                facts[f".{name}"] = _in_brief(part)
+        return facts
+
+    def _repr_html_(self) -> str:
+        html = table(["Posterior", ""], self._facts().items())
+        if (catalog := vars(self).get("catalog")) is not None:
+            html += table(catalog.colnames, catalog)
+        return html
+
+
+def _in_brief(part: Any) -> Any:
+    if isinstance(part, Field):
+        return value_range(part.values)
+    return f"{len(part)} rows" if hasattr(part, "colnames") else part
 
 
 class StoredPosterior(Posterior):

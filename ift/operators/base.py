@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from numbers import Number
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ift.display import Displayed, Facts
 from ift.field import Field
 from ift.runtime import Array, Seed
 from ift.spaces import NamedSpace, Space, require_same
@@ -26,7 +28,7 @@ _REFLECTED: dict[np.ufunc, str] = {
 }
 
 
-class Operator(ABC):
+class Operator(Displayed, ABC):
     """A map from fields on `domain` to fields on `target`.
 
     A subclass writes `apply` on arrays, with any batch axes in front, and `jacobian` if it has one.
@@ -58,11 +60,18 @@ class Operator(ABC):
 
     def sample(self, rng: Seed = None, n: int | None = None) -> Field:
         """The value for standard normal unknowns: a draw from the prior, or a batch of `n`."""
+        if n is not None and n < 0:
+            raise ValueError(f"the number of samples cannot be negative, but it is {n}")
         batch = () if n is None else (n,)
         return self(np.random.default_rng(rng).standard_normal(batch + self.domain.shape))
 
     def accept(self, x: Field | ArrayLike) -> Field:
         """`x` as a field on the domain, or an error that says how it differs."""
+        field = self._on_domain(x)
+        field.require_members()
+        return field
+
+    def _on_domain(self, x: Field | ArrayLike) -> Field:
         if isinstance(x, Operator):
             raise TypeError("an operator is applied to a field; to chain two operators, use a @ b")
         if isinstance(self.domain, NamedSpace):
@@ -76,7 +85,10 @@ class Operator(ABC):
         return field * 1.0 if field.values.dtype == bool else field
 
     def __call__(self, x: Field | ArrayLike) -> Field:
-        return Field(self.target, self.apply(self.accept(x).values))
+        field = self._on_domain(x)
+        if 0 in field.batch_shape:
+            return Field(self.target, np.empty(field.batch_shape + self.target.shape))
+        return Field(self.target, self.apply(field.values))
 
     def __matmul__(self, other: Any) -> Any:
         if not isinstance(other, Operator):
@@ -149,6 +161,15 @@ class Operator(ABC):
         spaces = self.domain if self.domain == self.target else f"{self.domain} -> {self.target}"
         return f"{type(self).__name__}({spaces})"
 
+    def _facts(self) -> Facts:
+        facts: Facts = {"formula": _formula(repr(self))} if self.is_linear else {}
+        if isinstance(self.domain, NamedSpace):
+            for name, space in self.domain.parts.items():
+                facts[f"unknown {name!r}"] = space if space.shape else "one number"
+        else:
+            facts["from"] = self.domain
+        return facts | {"to": self.target}
+
     def _after(self, inner: Operator) -> Operator:
         return Composition(self, inner)
 
@@ -157,6 +178,17 @@ class Operator(ABC):
 
     def _times(self, factor: Any) -> Operator:
         return _cellwise(np.multiply, self, factor)
+
+
+def _formula(expression: str) -> str:
+    """An operator's repr without its spaces: every bracket that follows a name is left out."""
+    kept, depth = "", 0
+    for token in re.split(r"([()])", expression):
+        if depth or (token == "(" and kept[-1:].isalnum()):
+            depth += (token == "(") - (token == ")")
+        else:
+            kept += token
+    return kept
 
 
 def _cellwise(ufunc: np.ufunc, *operands: Any) -> Operator:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ift.display import table
 from ift.runtime import Array, Seed
 from ift.sampling.weights import effective_size, normalised, resample
 from ift.storage import atomic
@@ -131,6 +132,20 @@ class NestedResult(WeightedSamples):
         return (
             f"NestedResult(log_z={self.log_z:.3f} ± {self.log_z_error:.3f}, "
             f"modes={len(self.modes)}, n_calls={self.n_calls}, converged={self.converged})"
+        )
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "ln Z": f"{self.log_z:.3f} ± {self.log_z_error:.3f}",
+            "likelihood calls": self.n_calls,
+            "converged": self.converged,
+        }
+        parameters = zip(self.names, self.mean, self.std, strict=True)
+        modes = ((mode.probability, f"{mode.log_z:.3f}", *mode.mean) for mode in self.modes)
+        return (
+            table(["NestedResult", ""], facts.items())
+            + table(["parameter", "mean", "std"], parameters)
+            + table(["probability of the mode", "ln Z", *self.names], modes)
         )
 
     def to_arrays(self) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ift.display import Displayed, Facts, value_range
 from ift.runtime import Array
 from ift.spaces.arrays import compact
 from ift.spaces.filter_bank import FilterBank, Kernel
@@ -29,7 +30,7 @@ class _FrozenOnceBuilt(ABCMeta):
         return space
 
 
-class Space(metaclass=_FrozenOnceBuilt):
+class Space(Displayed, metaclass=_FrozenOnceBuilt):
     """A set of cells with volumes.
 
     A subclass sets `shape` and `weights`; that gives it fields and operators. With `harmonic`,
@@ -219,6 +220,14 @@ class Space(metaclass=_FrozenOnceBuilt):
     def __repr__(self) -> str:
         shown = (item for item in self.parameters().items() if not isinstance(item[1], np.ndarray))
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown)})"
+
+    def _facts(self) -> Facts:
+        return {
+            "definition": self,
+            "cells": f"{self.size:,}, of shape {self.shape}",
+            "volume of a cell": value_range(self.cell_volume),
+            "total volume": self.volume,
+        }
 
     def _lacks(self, name: str) -> NotImplementedError:
         return NotImplementedError(f"this needs a space that defines `{name}`; {self} does not")
