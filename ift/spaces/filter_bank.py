@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -29,9 +30,17 @@ class FilterBank:
     """
 
     def __init__(self, space: Space, kernels: Sequence[Kernel], reach: float) -> None:
-        self._space, self._kernels, self._reach = space, kernels, reach
+        self.space, self._kernels, self._reach = space, kernels, reach
         self.tiles: list[Any] = [tuple(slice(0, size) for size in space.shape)]
         """Slices that cover the space."""
+
+    def coarsened(self, side: float) -> FilterBank:
+        """These kernels on cells of at most this side, if the space can join its cells."""
+        return self
+
+    def binned(self, values: Array) -> Array:
+        """A field of the space from which this bank was `coarsened`, summed in each larger cell."""
+        return values
 
     def around(self, values: Array, tile: Any) -> Array:
         """The values on which the sums in a tile depend."""
@@ -39,7 +48,7 @@ class FilterBank:
 
     def sums(self, around: Array) -> Array:
         """The sums in one tile, of shape (kernels, *tile), or larger where the space ends."""
-        space, parts = self._space, []
+        space, parts = self.space, []
         for cells in chunks(space.size, int((2 * self._reach / space.resolution) ** space.ndim)):
             centres = space.cell_positions(np.arange(cells.start, cells.stop))
             patches = space.patches(centres, self._reach)
@@ -47,13 +56,17 @@ class FilterBank:
             parts.append([np.sum(kernel(patches.offsets) * rows, 1) for kernel in self._kernels])
         return np.concatenate(parts, axis=1).reshape(-1, *space.shape)
 
+    def positions(self, cells: Sequence[Array], shifts: Array) -> Array:
+        """Where these cells lie; on a lattice, moved by `shifts` in cells along its axes."""
+        return self.space.cell_positions(np.ravel_multi_index(tuple(cells), self.space.shape))
+
     def tiles_near(self, positions: Array, reach: Array) -> list[Any]:
         """At least the tiles that have a cell within its `reach` of any of the positions."""
         return self.tiles
 
     def __call__(self, values: Array) -> Array:
         """The sums on the whole space."""
-        result = np.empty((len(self._kernels), *self._space.shape), np.float32)
+        result = np.empty((len(self._kernels), *self.space.shape), np.float32)
         for tile in self.tiles:
             result[:, *tile] = cropped(self.sums(self.around(values, tile)), tile)
         return result
@@ -74,7 +87,7 @@ class HarmonicFilterBank(FilterBank):
         self._blurs = [space.blur_by_kernel(radial(kernel)).apply for kernel in kernels]
 
     def sums(self, around: Array) -> Array:
-        density = around / self._space.weights
+        density = around / self.space.weights
         pairs = zip(self._blurs, self._integrals, strict=True)
         return np.stack([blur(density) * integral for blur, integral in pairs])
 
@@ -82,9 +95,11 @@ class HarmonicFilterBank(FilterBank):
 class GridFilterBank(FilterBank):
     """Overlapping tiles that fit in the cache, with one forward transform for all kernels."""
 
-    def __init__(self, grid: RGSpace, kernels: Sequence[Kernel], reach: float) -> None:
+    def __init__(
+        self, grid: RGSpace, kernels: Sequence[Kernel], reach: float, bins: Sequence[int] = ()
+    ) -> None:
         super().__init__(grid, kernels, reach)
-        self._grid = grid
+        self._grid, self._bins = grid, bins
         self._margins = [
             min(int(np.ceil(reach / step)), (size - 1) // 2 if wraps else size - 1)
             for step, size, wraps in zip(grid.distances, grid.shape, grid.periodic, strict=True)
@@ -99,11 +114,32 @@ class GridFilterBank(FilterBank):
             for size, box, m in zip(grid.shape, self._box, self._margins, strict=True)
         ]
         self.tiles = list(itertools.product(*cuts))
-        lags = [
-            np.arange(-m, m + 1) * d for m, d in zip(self._margins, grid.distances, strict=True)
-        ]
-        weights = np.stack([kernel(np.ix_(*lags)) for kernel in kernels])
-        self._correlate = fft.Correlator(weights, self._box)
+
+    @cached_property
+    def _correlate(self) -> fft.Correlator:
+        steps = zip(self._margins, self._grid.distances, strict=True)
+        lags = np.ix_(*(np.arange(-margin, margin + 1) * step for margin, step in steps))
+        return fft.Correlator(np.stack([kernel(lags) for kernel in self._kernels]), self._box)
+
+    def coarsened(self, side: float) -> FilterBank:
+        grid = self._grid
+        bins = np.maximum(side / np.array(grid.distances) + 1e-9, 1).astype(int)
+        bins = np.where(grid.periodic, np.gcd(bins, grid.shape), np.minimum(bins, grid.shape))
+        shape = (-(-np.array(grid.shape) // bins)).tolist()
+        coarse = type(grid)(
+            shape, bins * grid.distances, origin=grid.origin, periodic=grid.periodic
+        )
+        return GridFilterBank(coarse, self._kernels, self._reach, bins.tolist())
+
+    def binned(self, values: Array) -> Array:
+        for axis, count in enumerate(self._bins):
+            if count > 1:
+                lines = np.moveaxis(values, axis, 0)
+                total = lines[::count].astype(np.float32)
+                for part in (lines[start::count] for start in range(1, count)):
+                    total[: len(part)] += part
+                values = np.moveaxis(total, 0, axis)
+        return values
 
     def around(self, values: Array, tile: Any) -> Array:
         block = np.zeros(self._box, np.float32)
@@ -123,6 +159,9 @@ class GridFilterBank(FilterBank):
 
     def sums(self, around: Array) -> Array:
         return self._correlate(around)
+
+    def positions(self, cells: Sequence[Array], shifts: Array) -> Array:
+        return super().positions(cells, shifts) + shifts * self._grid.distances
 
     def tiles_near(self, positions: Array, reach: Array) -> list[Any]:
         grid = self._grid

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ift.runtime import Array
+from ift.spaces import fft
+from ift.spaces.arrays import last_axes
 
 if TYPE_CHECKING:
     from ift.spaces.base import Space
@@ -38,6 +40,10 @@ class Patches:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def lattice(self) -> Space | None:
+        """One patch as a space with open edges, if all are alike and smaller than the whole."""
+        return None
+
     def take(self, values: Array) -> Array:
         """The values of a field on each patch, of shape (n, size)."""
         return values[self._index].reshape(-1, self.size)
@@ -59,6 +65,7 @@ class GridPatches(Patches):
         # The nudge keeps rounding from deciding for a centre that lies between two cells.
         starts = np.floor(places + 0.5 + 1e-6).astype(int) - sizes // 2
         self._starts = np.where(grid.periodic, starts, np.clip(starts, 0, cells - sizes))
+        self._grid = grid
         self._wraps, self.shape = any(grid.periodic), tuple(sizes.tolist())
         lines = [
             self._starts[:, axis].reshape(-1, *[1] * grid.ndim) + line
@@ -69,6 +76,11 @@ class GridPatches(Patches):
             (line - places[:, axis].reshape(-1, *[1] * grid.ndim)) * steps[axis]
             for axis, line in enumerate(lines)
         )
+
+    def lattice(self) -> Space | None:
+        grid = self._grid
+        is_smaller = all(np.less(self.shape, grid.shape))
+        return type(grid)(self.shape, grid.distances) if is_smaller else None
 
     def take(self, values: Array) -> Array:
         if self._wraps:
@@ -82,6 +94,24 @@ class GridPatches(Patches):
         ends = (self._starts + self.shape).tolist()
         for start, end, row in zip(self._starts.tolist(), ends, rows, strict=True):
             values[tuple(map(slice, start, end))] += row.reshape(self.shape)
+
+
+class MirroredFilter:
+    """A matrix on the cells of a lattice patch that has these `gains` on its cosine waves."""
+
+    def __init__(self, gains: Array) -> None:
+        self._gains, self._axes = gains, last_axes(gains.ndim)
+
+    def __call__(self, rows: Array) -> Array:
+        waves = fft.cosine(rows.reshape(-1, *self._gains.shape), self._axes, True)
+        waves *= self._gains
+        return fft.cosine(waves, self._axes, False).reshape(rows.shape)
+
+    def separable_norms(self, factors: Sequence[Array]) -> Array:
+        """t† M t for products of factors, each of shape (n, m, length of its axis)."""
+        powers = [fft.cosine(f.reshape(1, -1, f.shape[2]), [-1], True) ** 2 for f in factors]
+        gains = self._gains.reshape(1, 1, -1).astype(factors[0].dtype)
+        return separable_sums(gains, powers).reshape(factors[0].shape[:2])
 
 
 def separable_sums(fields: Array, factors: Sequence[Array]) -> Array:

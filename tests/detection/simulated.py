@@ -36,14 +36,19 @@ class Survey(NamedTuple):
     radius: tuple[float, float] = (2.0, 6.0)
     background_std: float = 0.0
     background_scale: float = 60.0
+    background_slope: float | None = 4.0
+
+    def spectrum(self, k):
+        """∝ (1 + (k · scale)²)^(−slope / 2), or with no slope, noise under a beam of σ = scale."""
+        scale, slope = self.background_scale, self.background_slope
+        if slope is None:
+            shape = 4 * np.pi * np.exp(-((2 * np.pi * k * scale) ** 2))
+        else:
+            shape = (slope / 2 - 1) / np.pi * (1 + (k * scale) ** 2) ** (-slope / 2)
+        return (self.background_std * scale) ** 2 * shape
 
     def background(self):
-        """A covariance with spectrum ∝ (1 + (k · scale)²)⁻²."""
-        variance, scale = self.background_std**2, self.background_scale
-        return ift.Covariance(
-            pixels(self.side, self.side),
-            lambda k: variance * scale**2 / np.pi * (1 + (k * scale) ** 2) ** -2,
-        )
+        return ift.Covariance(pixels(self.side, self.side), self.spectrum)
 
     def draw(self, seed):
         rng, shape = np.random.default_rng(seed), (self.side, self.side)
@@ -67,6 +72,13 @@ class Survey(NamedTuple):
 SPARSE = Survey(2048, 800)
 CROWDED = Survey(512, 500, amplitude=(1.0, 12.0))
 CORRELATED = Survey(512, 150, amplitude=(3.0, 15.0), radius=(1.5, 4.0), background_std=4.0)
+BACKGROUNDS = {
+    "Correlated": CORRELATED,
+    "Short": CORRELATED._replace(background_scale=20.0),
+    "Long": CORRELATED._replace(background_scale=180.0),
+    "Steep": CORRELATED._replace(background_slope=6.0),
+    "Beam": CORRELATED._replace(background_scale=1.5, background_slope=None),
+}
 
 
 def matched(x, y, truth):

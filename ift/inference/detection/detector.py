@@ -12,9 +12,10 @@ from scipy.special import expit, logit
 from ift.field import Field
 from ift.inference.detection import integrals
 from ift.inference.detection.catalog import SourceFlag, catalog_table
+from ift.inference.detection.correlated import noise_on
 from ift.inference.detection.listing import listing
 from ift.inference.detection.measure import Integrate
-from ift.inference.detection.noise import WhiteNoise, noise_on
+from ift.inference.detection.noise import WhiteNoise
 from ift.inference.detection.objects import Measured
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import as_range

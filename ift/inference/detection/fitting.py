@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.population import Population
+from ift.inference.detection.profiles import Gaussian
 from ift.inference.detection.ranges import AmplitudePosterior, Uniform
 from ift.runtime import Array
 
@@ -101,6 +103,36 @@ def basis(population: Population, patches: Any, points: Array) -> Array:
     return templates
 
 
+def _products(population: Population, local: LocalLikelihood, points: Array) -> tuple[Array, Array]:
+    """b†N⁻¹d and every b†N⁻¹b′ for the members b of the `basis`."""
+    count, members, ndim = *points.shape[:2], population.space.ndim
+    if not (local.is_even and local.is_separable(population)):
+        templates = basis(population, local, points).reshape(count, -1, local.weighted.shape[1])
+        gram = templates @ local.weigh(templates).swapaxes(1, 2)
+        return (templates @ local.weighted[..., None])[..., 0], gram
+    # A Gaussian's derivatives are products of one factor for each axis, like the Gaussian itself.
+    # The terms are the template, a shift along each axis, and a stretch along each axis.
+    shifts, (radius,) = population.split(points)
+    shift = _STEP * population.scales(points, POSITION_RANGE)[..., :1] / radius[..., None]
+    stretch = population.radius.value(points[..., ndim:] + _STEP) / radius[..., None] - 1
+    factors = []
+    for axis, offset in enumerate(local.offsets):
+        u = (offset.reshape(count, 1, -1) - shifts[..., axis, None]) / radius[..., None]
+        terms = np.repeat(Gaussian.factors([u], [np.ones(())])[0][:, :, None], 1 + 2 * ndim, axis=2)
+        terms[:, :, 1 + axis] *= shift * u
+        terms[:, :, 1 + ndim + axis] *= stretch * u**2
+        factors.append(terms.reshape(count, -1, u.shape[2]))
+    match, gram = local.separable_products(factors)
+    join = _joined_stretches(members, ndim)
+    return match @ join, join.T @ gram @ join
+
+
+@cache
+def _joined_stretches(members: int, ndim: int) -> Array:
+    """The matrix that adds each member's stretches up to its change of radius."""
+    return np.kron(np.eye(members), np.eye(ndim + 2)[np.minimum(np.arange(1 + 2 * ndim), ndim + 1)])
+
+
 def slopes(population: Population, amplitudes: Array, parameters: int) -> Array:
     """The factors that turn `basis` into the model's derivatives per `Fit.scales`."""
     factors = np.repeat(amplitudes[..., None] / _STEP, parameters, axis=-1)
@@ -112,11 +144,8 @@ def evaluate(
     population: Population, local: LocalLikelihood, points: Array, amplitudes: Array | None = None
 ) -> Fit:
     """The fit at these points, with the best amplitudes unless they are given."""
-    templates = basis(population, local, points)
-    count, members, size, _ = templates.shape
-    templates = templates.reshape(count, members * size, -1)
-    gram = templates @ local.weigh(templates).swapaxes(1, 2)
-    match = (templates @ local.weighted[..., None])[..., 0]
+    match, gram = _products(population, local, points)
+    size = 1 + points.shape[2]
     if amplitudes is None:
         prior = population.amplitude
         overlaps = _floored(gram[:, ::size, ::size], 1e-10 / (prior.high - prior.low) ** 2)
@@ -159,6 +188,15 @@ def free_modes(population: Population, local: LocalLikelihood, fitted: Fit) -> t
     whiten = np.linalg.inv(np.linalg.cholesky(fitted.curvature)) * factors.swapaxes(1, 2)
     light = fitted.amplitudes[:, None] @ templates[:, :, 0]
     return light, whiten @ templates.reshape(*factors.shape[:2], -1)
+
+
+def given_way(population: Population, local: LocalLikelihood, fitted: Fit) -> LocalLikelihood:
+    """The likelihood for one more source, to which the fitted ones respond linearly."""
+    light, modes = free_modes(population, local, fitted)
+    residual = local.plus(-local.weigh(light)[:, 0])
+    columns = local.weigh(modes)
+    absorbed = (modes @ residual.weighted[..., None]).swapaxes(1, 2)
+    return residual.plus(-(absorbed @ columns)[:, 0]).with_columns(columns, -1)
 
 
 def without(points: Array, members: Array) -> Array:

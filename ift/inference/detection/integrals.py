@@ -57,7 +57,7 @@ def by_importance(integrands: Integrands) -> Integrals:
     mean, covariance = integrands.mean.copy(), 1.5 * integrands.covariance
     active, result = np.arange(len(mean)), None
     for count in _STAGES:
-        unit = _sobol(count, mean.shape[1] + 1)
+        unit = sobol(count, mean.shape[1] + 1)
         box = integrands.low[active], integrands.high[active]
         points, log_volumes = _proposed(unit[:, 1:], mean[active], covariance[active], *box)
         amplitude = integrands.amplitudes(active, points)
@@ -135,9 +135,7 @@ def _summary(
     """Give each point an amplitude, bring in the amplitude's own prior, and take moments."""
     drawn = amplitude.draw(uniform)
     weights, log_evidence = _normalised(log_weights + amplitude.log_prior_ratio(drawn))
-    shifts, shapes = population.split(points)
-    flux = drawn * population.profile.flux(shapes, population.space.ndim)
-    values = np.concatenate([shifts, np.stack([drawn, *shapes, flux], axis=-1)], axis=-1)
+    values = population.measures(points, drawn)
     likeliest = np.arange(len(points)), amplitude.log_mean.argmax(axis=1)
     snr = (amplitude.best / amplitude.sigma)[likeliest]
 
@@ -186,7 +184,7 @@ def _moments(values: Array, weights: Array) -> tuple[Array, Array]:
 
 
 @cache
-def _sobol(count: int, ndim: int) -> Array:
+def sobol(count: int, ndim: int) -> Array:
     from scipy.stats import qmc
 
     return qmc.Sobol(ndim, seed=0).random(count) + 2.0**-31

@@ -1,17 +1,16 @@
 """Turns what the search found into measured, flagged and distinct rows."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ift.inference.detection.candidates import Candidates
 from ift.inference.detection.catalog import SourceFlag
 from ift.inference.detection.measure import Integrate, measure
 from ift.inference.detection.neighbours import overlapping, strongest_locally, touched
 from ift.inference.detection.objects import Measured, object_labels, roughly_measured, summed
 from ift.inference.detection.scenes import Residual
-from ift.inference.detection.screen import Candidates
 from ift.inference.detection.search import BLENDED, Search
 from ift.runtime import Array
 
@@ -22,7 +21,7 @@ class Listing(NamedTuple):
     objects: Measured
     """The rows of the catalogue."""
     components: Measured
-    """The sources of the model: the same, but with composite objects in their parts."""
+    """The sources of the model: composite objects in their parts, and none with a companion."""
     owners: Array
     """The object of each component."""
 
@@ -43,27 +42,26 @@ def listing(
 
     parts, owners = accepted.rows[is_part], np.unique(labels[is_part], return_inverse=True)[1]
     composites, pieces = _composites(residual, search, parts, owners)
-    singles = composites[:0]
+    singles = listed = composites[:0]
     if wanted.any():
-        result, blended = measure(residual, found, count, wanted, search.log_density, integrate)
-        flags = SourceFlag.BLENDED.value * blended + SourceFlag.AT_LIMIT.value * result.at_limit
-        flags += SourceFlag.UNSETTLED.value * ~result.converged
-        log_bayes = result.log_evidence - math.log(population.space.volume)
-        singles = Measured(result.mean, result.covariance, result.snr, log_bayes, flags)
+        # A hidden companion shares its host's peak, so `by_peaks` it is part of the same row.
+        singles, listed = measure(
+            residual, found, count, wanted, search.log_density, integrate, not by_peaks
+        )
         # A doubtful candidate may be another's double, or a second try at an accepted source.
         is_accepted = np.flatnonzero(wanted) < count
         pairs = overlapping(population, singles.rows, None, _SAME_PLACE)
-        singles = singles[
-            is_accepted | strongest_locally(pairs, np.where(is_accepted, np.inf, log_bayes))
-        ]
+        strength = np.where(is_accepted, np.inf, singles.log_bayes)
+        distinct = is_accepted | strongest_locally(pairs, strength)
+        singles, listed = singles[distinct], listed[distinct]
 
-    objects = composites + singles
+    objects = Measured.joined([composites, listed])
     objects.flags[_incomplete(residual, objects.rows)] |= SourceFlag.INCOMPLETE
     objects.flags[touched(population, objects.rows, search.unsettled, _SAME_PLACE)] |= (
         SourceFlag.UNSETTLED
     )
     own_rows = len(composites.snr) + np.arange(len(singles.snr))
-    return Listing(objects, pieces + singles, np.r_[owners, own_rows])
+    return Listing(objects, Measured.joined([pieces, singles]), np.r_[owners, own_rows])
 
 
 def _composites(

@@ -1,16 +1,20 @@
 """The evidence and posterior of each source, with its neighbours integrated out."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from ift.inference.detection import fitting
+from ift.inference.detection.candidates import Candidates
+from ift.inference.detection.catalog import SourceFlag
+from ift.inference.detection.companions import with_companions
 from ift.inference.detection.integrals import Integrals, Integrands
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.neighbours import overlapping
+from ift.inference.detection.objects import Measured
 from ift.inference.detection.population import Population
 from ift.inference.detection.scenes import Residual, Scenes, by_size
-from ift.inference.detection.screen import Candidates
 from ift.inference.detection.search import BLENDED, LARGEST_GROUP
 from ift.runtime import Array
 
@@ -25,10 +29,11 @@ def measure(
     wanted: Array,
     log_density: float,
     integrate: Integrate,
-) -> tuple[Integrals, Array]:
-    """Integrals for the `wanted` of `found`, and which of these are blended.
+    companions: bool,
+) -> tuple[Measured, Measured]:
+    """The `wanted` of `found` as they are in the model, and as they are in the catalogue.
 
-    The first `subtracted` are in the model. The means have positions in place of shifts.
+    The first `subtracted` are in the model. The catalogue may allow for hidden `companions`.
     """
     population, rows = residual.population, found.rows
     everyone = np.flatnonzero(wanted)
@@ -39,32 +44,42 @@ def measure(
     nearest = np.arange(len(first)) - np.searchsorted(first, first) < LARGEST_GROUP - 1
     groups = by_size(np.r_[everyone, first[nearest]], np.r_[everyone, second[nearest]])
 
-    def work(scenes: Scenes) -> tuple[Array, Integrals]:
+    def work(scenes: Scenes) -> tuple[Array, Measured, Measured]:
         own = scenes.members[:, 0]
         amplitudes = population.amplitudes(rows)[scenes.members]
-        integrands, correction = _integrands(
+        integrands, fitted, correction = _integrands(
             population, scenes, amplitudes, own < subtracted, log_density
         )
         result = integrate(integrands, own)
-        result.log_evidence[:] += correction
-        shifts = population.positions(result.mean)
-        shifts[:] = population.space.moved(scenes.centres, shifts)
-        return own, result
+        flags = SourceFlag.BLENDED.value * (scenes.members.shape[1] > 1)
+        flags += SourceFlag.AT_LIMIT.value * result.at_limit
+        flags += SourceFlag.UNSETTLED.value * ~result.converged
+        log_bayes = result.log_evidence + correction - math.log(population.space.volume)
+
+        def placed(mean: Array, covariance: Array) -> Measured:
+            mean = mean.copy()
+            shifts = population.positions(mean)
+            shifts[:] = population.space.moved(scenes.centres, shifts)
+            return Measured(mean, covariance, result.snr, log_bayes, flags)
+
+        alone = placed(result.mean, result.covariance)
+        if not companions:
+            return own, alone, alone
+        return own, alone, placed(*with_companions(integrands, fitted, result, log_density))
 
     # A faint source may be larger than its best fit, and elsewhere.
     reaches = population.reaches(rows) * (1 + np.minimum(2 / found.snr, 0.5))
-    places, parts = zip(
+    places, alone, averaged = zip(
         *residual.on_scenes(work, rows, reaches, groups, centred_on_first=True), strict=True
     )
     order = np.argsort(np.concatenate(places))
-    integrals = Integrals(*(np.concatenate(part)[order] for part in zip(*parts, strict=True)))
-    return integrals, np.isin(everyone, first)
+    return Measured.joined(alone)[order], Measured.joined(averaged)[order]
 
 
 def _integrands(
     population: Population, scenes: Scenes, amplitudes: Array, in_model: Array, log_density: float
-) -> tuple[Integrands, Array]:
-    """The first member's integrand, and what has to be added to the logarithm of its integral."""
+) -> tuple[Integrands, fitting.Fit, Array]:
+    """The first member's integrand and fit, and what to add to the logarithm of its integral."""
     points, local = scenes.points, scenes.local
     own = np.zeros(amplitudes.shape)
     own[:, 0] = amplitudes[:, 0] * in_model
@@ -78,7 +93,7 @@ def _integrands(
     scales = guess.scales[:, 0, 1:]
     covariance = guess.covariances()[:, 0, 1:, 1:] * scales[:, None] * scales[..., None]
     low, high = (x[:, 0] for x in scenes.bounds(population, fitting.POSITION_RANGE / 2))
-    return Integrands(population, local, low, high, points[:, 0], covariance), correction
+    return Integrands(population, local, low, high, points[:, 0], covariance), guess, correction
 
 
 def _without_neighbours(

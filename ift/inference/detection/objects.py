@@ -1,5 +1,6 @@
 """From measured components to the objects that a catalogue lists."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -36,9 +37,9 @@ class Measured:
     def __getitem__(self, chosen: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
-    def __add__(self, other: Self) -> Self:
-        names = (field.name for field in fields(self))
-        return type(self)(*(np.concatenate([getattr(self, n), getattr(other, n)]) for n in names))
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
 def object_labels(sources: Sources, rows: Array, by_peaks: bool) -> Array:

@@ -50,6 +50,12 @@ class Population(Sources):
         positions = self.space.moved(centres, shifts)
         return np.concatenate([positions, np.stack([amplitudes, *shapes], axis=-1)], axis=-1)
 
+    def measures(self, points: Array, amplitudes: Array) -> Array:
+        """What is reported of local points: (shift..., amplitude, shape..., flux)."""
+        shifts, shapes = self.split(points)
+        flux = amplitudes * self.profile.flux(shapes, self.space.ndim)
+        return np.concatenate([shifts, np.stack([amplitudes, *shapes, flux], axis=-1)], axis=-1)
+
     def scales(self, points: Array, shift: float) -> Array:
         """For each coordinate of local points: `shift` widths for offsets, and 1 for quantiles."""
         scales = np.ones(points.shape)

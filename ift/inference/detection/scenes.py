@@ -11,6 +11,7 @@ from ift.inference.detection.fitting import basis
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.noise import Site, WhiteNoise
 from ift.inference.detection.population import Population
+from ift.inference.detection.profiles import Gaussian
 from ift.inference.detection.sources import arguments, in_threads
 from ift.runtime import Array
 
@@ -18,6 +19,8 @@ T = TypeVar("T")
 
 # Sources are subtracted down to this many σ in a cell.
 _FAINTEST = 1e-3
+# The calls for one more batch cost about this share of the arithmetic of a full one.
+_SPARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,9 @@ class Residual:
         """Do `work` on batches of scenes. Each of `groups` indexes `rows`, with shape (n, k)."""
         population, space = self.population, self.population.space
         sites, contents = [], []
+        # Sums that factorise need no template for each parameter.
+        factorise = self.noise.is_local and isinstance(population.profile, Gaussian)
+        depth = 1 if factorise else rows.shape[1]
         for members in groups:
             positions = population.positions(rows[members])
             offsets, spans = space.offsets(positions[:, :1], positions), reaches[members][..., None]
@@ -89,11 +95,15 @@ class Residual:
             extents = (np.abs(offsets - middle[:, None]) + spans).max(axis=(1, 2))
             centres = space.moved(positions[:, 0], middle)
             points = population.to_points(rows[members], centres[:, None])
-            for some, reach in population.batches(extents, members.shape[1] * rows.shape[1]):
-                patches = space.patches(centres[some], reach)
-                templates = partial(_spanning, population, patches, points[some], centred_on_first)
-                sites.append(Site(patches, centres[some], reach, templates))
-                contents.append(partial(Scenes, members[some], centres[some], points[some]))
+            for batch, least in population.batches(extents, members.shape[1] * depth, _SPARE):
+                for alike, reach, kind in self.noise.kinds(population, centres[batch], least):
+                    some = batch[alike]
+                    patches = space.patches(centres[some], reach)
+                    spanning = partial(
+                        _spanning, population, patches, points[some], centred_on_first
+                    )
+                    sites.append(Site(patches, centres[some], reach, spanning, kind))
+                    contents.append(partial(Scenes, members[some], centres[some], points[some]))
         if not sites:
             return []
         local = self.noise.localise(sites, self.weighted)

@@ -1,111 +1,120 @@
-"""Matched filters over the whole field, which propose candidates and say what is detectable."""
+"""Matched filters over the whole field, which propose candidates."""
 
 import math
-from collections.abc import Iterable
-from functools import cached_property, partial
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtr
 
+from ift.inference.detection.candidates import Candidates
 from ift.inference.detection.neighbours import overlapping, strongest_locally
 from ift.inference.detection.noise import WhiteNoise
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import AmplitudePosterior
+from ift.inference.detection.sensitivity import Sensitivity
 from ift.inference.detection.sources import in_threads
 from ift.runtime import Array
 from ift.spaces.filter_bank import cropped
 
 # A source between two filters loses at most 3% of its signal-to-noise.
 _WIDTH_RATIO = 1.6
+# Summing the data in cells of this many widths costs a filter 3% more.
+_CELL_IN_WIDTHS = 0.85
 _LEAST_SNR = 2.5
-_COUNTED_SNR = 4.0
 _SAME_PEAK = 0.9
 _KEPT_TILES = 27
-
-
-class Candidates(NamedTuple):
-    rows: Array
-    log_evidence: Array
-    """ln(Z / Z₀) for one source per unit volume."""
-    snr: Array
-
-    def take(self, chosen: Any) -> "Candidates":
-        return Candidates(*(part[chosen] for part in self))
-
-    @staticmethod
-    def joined(parts: "Iterable[Candidates]") -> "Candidates":
-        return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Screen:
     """One filter for each of a few radii that cover the prior."""
 
-    def __init__(
-        self, population: Population, noise: WhiteNoise, sensitivity: "Sensitivity"
-    ) -> None:
-        self._population, self._noise = population, noise
-        self._filters = population.typical(_radii(population))
-        reach = float(population.reaches(self._filters, 1e-2).max())
-        self._banks = [
-            population.space.filter_bank(
-                [partial(_kernel, population, r, power) for r in self._filters], reach
-            )
-            for power in (1, 2)
+    def __init__(self, population: Population, noise: WhiteNoise, sensitivity: Sensitivity) -> None:
+        self._population, cell = population, population.space.resolution
+        filters = population.typical(_radii(population))
+        self._reach = population.reaches(filters).max()
+        # Correlated noise weighs fine detail most, so its cells are never joined.
+        room = _CELL_IN_WIDTHS * population.widths(filters) / cell * noise.is_local
+        sides = cell * 2 ** np.floor(np.log2(np.maximum(room, 1)))
+        self._levels = [
+            _Level(population, noise, sensitivity, filters[sides == side], side)
+            for side in np.unique(sides)
         ]
-        self._gains = sensitivity.gain(population.shapes(self._filters)[0])
+
+    def peaks(self, weighted: Array, near: Array | None = None) -> Candidates:
+        """The peaks of each filter in N⁻¹d; everywhere, or at least `near` some sources."""
+        return Candidates.joined(level.peaks(weighted, near, self._reach) for level in self._levels)
+
+    def distinct(self, peaks: Candidates) -> Candidates:
+        """The peak of the highest rough evidence at each place."""
+        pairs = overlapping(self._population, peaks.rows, None, _SAME_PEAK)
+        return peaks.take(strongest_locally(pairs, peaks.log_evidence))
+
+
+class _Level:
+    """The filters that share one size of cell."""
+
+    def __init__(
+        self,
+        population: Population,
+        noise: WhiteNoise,
+        sensitivity: Sensitivity,
+        filters: Array,
+        side: float,
+    ) -> None:
+        self._population, self._filters = population, filters
+        reach = float(population.reaches(filters, 1e-2).max())
+        self._bank, self._square_bank = (
+            population.space.filter_bank(
+                [partial(_kernel, population, row, power) for row in filters], reach
+            ).coarsened(side)
+            for power in (1, 2)
+        )
+        self._weights = self._bank.binned(noise.weights)
+        self._seen = self._weights > 0
+        self._gains = sensitivity.gain(population.shapes(filters)[0])
         self._known_norms: dict[int, Array] = {}
 
-    def candidates(self, weighted: Array, near: Array | None = None) -> Candidates:
-        """The peaks of the rough evidence in N⁻¹d; everywhere, or at least `near` some sources."""
-        population, bank = self._population, self._banks[0]
+    def peaks(self, weighted: Array, near: Array | None, beyond: float) -> Candidates:
+        population, bank = self._population, self._bank
         tiles = bank.tiles
         if near is not None:
-            reach = population.reaches(near) + population.reaches(self._filters).max()
-            tiles = bank.tiles_near(population.positions(near), reach)
-        found = Candidates.joined(in_threads(partial(self._peaks, weighted), tiles))
-        pairs = overlapping(population, found.rows, None, _SAME_PEAK)
-        return found.take(strongest_locally(pairs, found.log_evidence))
-
-    def _peaks(self, weighted: Array, tile: Any) -> Candidates:
-        population, bank = self._population, self._banks[0]
-        match = cropped(bank.sums(bank.around(weighted, tile)), tile)
-        norm, threshold = (cropped(part, tile) for part in self._norms(tile))
-        prior = population.amplitude
-        signal = match if prior.low >= 0 else -match if prior.high <= 0 else np.abs(match)
-        index = np.unravel_index(np.flatnonzero(signal > threshold), match.shape)
-        seen = self._noise.seen[tile][index[1:]]
-        index = _summits(signal, threshold, self._noise.seen[tile], tuple(i[seen] for i in index))
-        match, norm = match[index].astype(float), norm[index].astype(float)
-        snr = np.abs(match) / np.sqrt(norm)
-
-        rows = self._filters[index[0]]
-        cells = [line + cut.start for line, cut in zip(index[1:], tile, strict=True)]
-        space = population.space
-        population.positions(rows)[:] = space.cell_positions(
-            np.ravel_multi_index(cells, space.shape)
-        )
-        amplitude = AmplitudePosterior(match, norm, prior)
+            tiles = bank.tiles_near(population.positions(near), population.reaches(near) + beyond)
+        parts = in_threads(partial(self._in_tile, bank.binned(weighted)), tiles)
+        filters, positions, match, norm = map(np.concatenate, zip(*parts, strict=True))
+        rows, snr = self._filters[filters], np.abs(match) / np.sqrt(norm)
+        population.positions(rows)[:] = positions
+        amplitude = AmplitudePosterior(match, norm, population.amplitude)
         population.amplitudes(rows)[:] = best = amplitude.clipped(amplitude.best)
         # The posterior's volume, as it is for a Gaussian source.
-        place = (2 * math.sqrt(math.pi) * population.widths(rows) / snr) ** space.ndim
+        place = (2 * math.sqrt(math.pi) * population.widths(rows) / snr) ** bank.space.ndim
         radius = population.shapes(rows)[0]
         size = 1 / np.hypot(1, snr * population.radius.spread(radius) / (2.5 * radius))
         log_evidence = amplitude.log_mean + amplitude.log_prior_ratio(best) + np.log(place * size)
         return Candidates(rows, log_evidence, snr)
 
+    def _in_tile(self, weighted: Array, tile: Any) -> tuple[Array, ...]:
+        """The filter, position, t†N⁻¹d and t†N⁻¹t of each peak."""
+        bank, prior, seen = self._bank, self._population.amplitude, self._seen[tile]
+        match = cropped(bank.sums(bank.around(weighted, tile)), tile)
+        norm, inverse_error = (cropped(part, tile) for part in self._norms(tile))
+        snr = match * inverse_error
+        snr = snr if prior.low >= 0 else -snr if prior.high <= 0 else np.abs(snr)
+        index, shifts, rise = _summits(snr if seen.all() else snr * seen)
+        cells = [line + cut.start for line, cut in zip(index[1:], tile, strict=True)]
+        positions = bank.positions(cells, shifts)
+        return index[0], positions, match[index] * rise, norm[index].astype(float)
+
     def _norms(self, tile: Any) -> Any:
-        """t†N⁻¹t in a tile, and the least t†N⁻¹d of a candidate. Most tiles have the same."""
-        weights = self._banks[1].around(self._noise.weights, tile)
+        """t†N⁻¹t in a tile, and one over its root. Most tiles have the same."""
+        weights = self._square_bank.around(self._weights, tile)
         key = hash(weights.tobytes())
         if (result := self._known_norms.get(key)) is None:
-            norm = self._banks[1].sums(weights)
+            norm = self._square_bank.sums(weights)
             cells = tuple(range(1, norm.ndim))
             norm *= np.expand_dims(self._gains, cells).astype(norm.dtype)
             # Deep in a hole the sums are only rounding errors.
             seen = norm > 1e-4 * norm.max(axis=cells, keepdims=True)
-            threshold = np.where(seen, _LEAST_SNR * np.sqrt(np.abs(norm)), np.inf)
-            result = np.stack([norm, threshold])
+            result = np.stack([norm, 1 / np.sqrt(np.where(seen, norm, np.inf))])
             if len(self._known_norms) < _KEPT_TILES:
                 self._known_norms[key] = result
         return result
@@ -130,67 +139,6 @@ def _kernel(population: Population, row: Array, power: int, offsets: Any) -> Arr
     return population.profile(offsets, population.shapes(row)) ** power
 
 
-class Sensitivity:
-    """The signal-to-noise that sources have away from edges, and so how many there must be."""
-
-    def __init__(self, population: Population, noise: WhiteNoise) -> None:
-        self._population, space = population, population.space
-        self._radii = np.geomspace(population.radius.low, population.radius.high, 6)
-        cells = np.linspace(0, space.size - 1, min(space.size, 1999)).astype(int)
-        self._weights = noise.weights[np.unravel_index(cells, space.shape)]
-        rows = population.typical(self._radii)
-        population.positions(rows)[:] = self._well_covered(noise, cells, rows[-1])
-        self._gains = noise.gains(population, rows)
-        self._norms = self._gains * [
-            np.sum(next(population.stamps(r[None], 1e-3))[1] ** 2) for r in rows
-        ]
-
-    def gain(self, radii: Array) -> Array:
-        """t†N⁻¹t over its value for independent noise."""
-        return self._between(self._gains, radii)
-
-    def expected_count(self, found: Candidates) -> float:
-        """The μ that predicts as many clear detections as their probabilities add up to."""
-        log_bayes = self._clear(found)
-        share, count = self._clear_share, len(log_bayes) + 0.5
-        for _ in range(50):
-            # The half is Jeffreys' prior on a Poisson mean.
-            count = (expit(log_bayes + math.log(count)).sum() + 0.5) / share
-        return float(count)
-
-    def log_bayes(self, found: Candidates, count: float) -> float:
-        """ln(Z / Z₀) of a Poisson number of sources with mean `count`."""
-        gains = np.logaddexp(0, self._clear(found) + math.log(count))
-        return float(gains.sum() - count * self._clear_share)
-
-    def _clear(self, found: Candidates) -> Array:
-        log_volume = math.log(self._population.space.volume)
-        return found.log_evidence[found.snr > _COUNTED_SNR] - log_volume
-
-    @cached_property
-    def _clear_share(self) -> float:
-        population, quantiles = self._population, (np.arange(48) + 0.5) / 48
-        weights = np.quantile(self._weights, quantiles)[:, None, None]
-        norms = self._between(self._norms, population.radius.value(quantiles))[:, None]
-        squares = weights * norms * population.amplitude.value(quantiles) ** 2
-        # Each fitted parameter adds about one to the square of a faint source's signal-to-noise.
-        observed = np.sqrt(squares + population.space.ndim + len(population.profile.extras) + 0.5)
-        return max(float(np.mean(ndtr(observed - _COUNTED_SNR) * (weights > 0))), 1e-3)
-
-    def _between(self, table: Array, radii: Array) -> Array:
-        return np.exp(np.interp(np.log(radii), np.log(self._radii), np.log(table)))
-
-    def _well_covered(self, noise: WhiteNoise, cells: Array, largest: Array) -> Array:
-        space = self._population.space
-        trials = np.r_[cells[self._weights > 0][::31], np.argmax(noise.seen)]
-        positions = space.cell_positions(trials)
-        rows = np.repeat(largest[None], len(trials), axis=0)
-        self._population.positions(rows)[:] = positions
-        stamps = self._population.stamps(rows, 1e-2)
-        covered = np.concatenate([np.sum(t * patches.take(noise.seen), 1) for patches, t in stamps])
-        return positions[np.argmax(covered > 0.999 * covered.max())]
-
-
 def _radii(population: Population) -> Array:
     """Radii whose widths lie in the middle of equal logarithmic steps."""
     radii = np.geomspace(population.radius.low, population.radius.high, 64)
@@ -199,15 +147,21 @@ def _radii(population: Population) -> Array:
     return np.interp(widths[0] + np.ptp(widths) * (np.arange(count) + 0.5) / count, widths, radii)
 
 
-def _summits(
-    signal: Array, threshold: Array, seen: Array, index: tuple[Array, ...]
-) -> tuple[Array, ...]:
-    """Thins out cells by comparing each with the next along every array axis."""
-    for axis in range(1, signal.ndim):
-        for step in (-1, 1):
-            beside = list(index)
-            beside[axis] = np.clip(index[axis] + step, 0, signal.shape[axis] - 1)
-            keep = signal[index] / threshold[index] >= signal[*beside] / threshold[*beside]
-            keep |= ~seen[*beside[1:]]
-            index = tuple(line[keep] for line in index)
-    return index
+def _summits(snr: Array) -> tuple[tuple[Array, ...], Array, Array]:
+    """The cells that top the next along every array axis; the way from each to the top of a
+    Gaussian through them; and the factor by which that top is higher."""
+    values = snr.ravel()
+    cells = np.flatnonzero(values > _LEAST_SNR)
+    index, strides = np.unravel_index(cells, snr.shape), np.cumprod(snr.shape[:0:-1])[::-1]
+    lines = np.array(index[1:])
+    steps = np.r_[strides[1:], 1][:, None]
+    below = values[cells - steps * (lines > 0)]
+    above = values[cells + steps * (lines < np.array(snr.shape[1:])[:, None] - 1)]
+    tops = (values[cells] >= np.maximum(below, above)).all(axis=0)
+    below, above = (side[:, tops] / values[cells[tops]].astype(float) for side in (below, above))
+    # At the end of a tile or beside a hole there is no curve to follow.
+    known = (np.minimum(below, above) > 0.1) & (np.maximum(below, above) < 1)
+    below, above = (np.log(np.where(known, side, 0.5)) for side in (below, above))
+    shifts = (below - above) / (2 * (below + above))
+    rise = np.exp(np.sum(shifts * (above - below), axis=0) / 4)
+    return tuple(line[tops] for line in index), shifts.T, rise

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
+from ift.inference.detection.candidates import Candidates
 from ift.inference.detection.neighbours import coloured, grouped, overlapping, touched
 from ift.inference.detection.scenes import Residual, by_size
-from ift.inference.detection.screen import Candidates, Screen, Sensitivity
+from ift.inference.detection.screen import Screen
+from ift.inference.detection.sensitivity import COUNTED_SNR, Sensitivity
 from ift.inference.detection.settle import Outcome, Settle
 from ift.runtime import Array, progress_bar
 
@@ -32,10 +34,10 @@ class Search:
         self._given_count, self._least = expected_count, least_log_odds
         self.sensitivity = Sensitivity(self._population, residual.noise)
         self._screen = Screen(self._population, residual.noise, self.sensitivity)
-        peaks = self._screen.candidates(residual.weighted)
+        peaks = self._screen.peaks(residual.weighted)
         self.accepted = self.doubtful = peaks.take(slice(0))
-        self._count(peaks)
-        new, stale = self._promising(peaks).rows, np.zeros(0, bool)
+        self._count(self._screen.distinct(peaks.take(peaks.snr > COUNTED_SNR)))
+        new, stale = self._screen.distinct(self._promising(peaks)).rows, np.zeros(0, bool)
         self._tried = new
         with progress_bar("fitting sources") as bar:
             for number in range(_MOST_ROUNDS):
@@ -68,7 +70,8 @@ class Search:
     def _proposals(self, outcome: Outcome) -> Array:
         """Candidates round the sources that changed. They replace earlier tries at their places."""
         population, changed = self._population, self.unsettled
-        peaks = self._promising(self._screen.candidates(self._residual.weighted, changed)).rows
+        found = self._promising(self._screen.peaks(self._residual.weighted, changed))
+        peaks = self._screen.distinct(found).rows
         # A peak that a stronger one hid from the screen has its turn now, however far away it is.
         pairs = overlapping(population, peaks, self._tried, _SAME)
         untried = ~np.isin(np.arange(len(peaks)), pairs.first[pairs.overlap > _ALIKE])

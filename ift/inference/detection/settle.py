@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ift.inference.detection.fitting import Fit, fit, free_modes, without
+from ift.inference.detection.candidates import Candidates
+from ift.inference.detection.fitting import Fit, fit, given_way, without
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.population import Population
 from ift.inference.detection.scenes import Scenes
-from ift.inference.detection.screen import Candidates
 from ift.inference.detection.sources import CORE_LEVEL
 from ift.runtime import Array
 
@@ -108,12 +108,7 @@ class Settle:
         The screen misses these: a fit to an unresolved pair leaves little in the residual.
         """
         population, ndim = self.population, self.population.space.ndim
-        light, modes = free_modes(population, local, final)
-        residual = local.plus(-local.weigh(light)[:, 0])
-        columns = local.weigh(modes)
-        absorbed = (modes @ residual.weighted[..., None]).swapaxes(1, 2)
-        residual = residual.plus(-(absorbed @ columns)[:, 0]).with_columns(columns, -1)
-
+        residual = given_way(population, local, final)
         moves = np.zeros((3**ndim, final.points.shape[2]))
         moves[:, :ndim] = list(itertools.product((-1, 0, 1), repeat=ndim))
         moves /= np.maximum(np.linalg.norm(moves, axis=1, keepdims=True), 1)

@@ -8,7 +8,7 @@ import numpy as np
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.noise import WhiteNoise
 from ift.inference.detection.population import Population
-from ift.inference.detection.screen import Sensitivity
+from ift.inference.detection.sensitivity import Sensitivity
 from ift.runtime import Array
 from ift.sampling import NestedResult, nested_sample
 from ift.spaces.arrays import chunks

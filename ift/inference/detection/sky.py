@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from ift.inference.detection.noise import noise_on
+from ift.inference.detection.correlated import noise_on
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import LogUniform, Uniform
-from ift.inference.detection.screen import Screen, Sensitivity
+from ift.inference.detection.screen import Screen
+from ift.inference.detection.sensitivity import Sensitivity
 from ift.inference.detection.smoothing import smoother
 from ift.inference.detection.sources import Sources
 from ift.runtime import Array
@@ -124,8 +125,9 @@ def estimate_priors(
     radius = LogUniform(_POINT_RADIUS if takes_points else _TRIAL_RADII[0], largest).scaled(cell)
     wide = amplitudes(radius, radius.high)
     trial = Population(space, sources.profile, wide.scaled(1 / noise.unit), radius)
-    peaks = Screen(trial, noise, Sensitivity(trial, noise)).candidates(noise.weighted(values))
-    radii = trial.shapes(peaks.rows[peaks.snr > _CLEAR_SNR])[0]
+    screen = Screen(trial, noise, Sensitivity(trial, noise))
+    peaks = screen.peaks(noise.weighted(values))
+    radii = trial.shapes(screen.distinct(peaks.take(peaks.snr > _CLEAR_SNR)).rows)[0]
     if len(radii) < _FEWEST_CLEAR:
         return wide, radius
     low, middle, large, high = np.quantile(radii, [0.1, 0.5, 0.9, 1]).tolist()
