@@ -176,6 +176,7 @@ class NestedResult(WeightedSamples):
     def export(self, root: str | os.PathLike[str], labels: Sequence[str] | None = None) -> None:
         """Write the dead points in PolyChord's format, for `anesthetic.read_chains(root)`."""
         root, dead = Path(root), self.dead
+        root.parent.mkdir(parents=True, exist_ok=True)
         log_l, births = dead.log_likelihoods, dead.births
         if log_l[0] == -np.inf:
             # Readers drop points at -inf, and with them the volume that those excluded.
