@@ -1,0 +1,69 @@
+site_name: ift
+site_description: Bayesian inference of fields, in any dimension and on the sphere
+site_dir: build/site
+use_directory_urls: false
+strict: true
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections, navigation.footer]
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: { permalink: true }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: null
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_if_no_docstring: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+hooks: [docs/generated.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+not_in_nav: |
+  /source/
+
+# index.md, commands.md and api.md come from docs/generated.py.
+nav:
+  - Home: index.md
+  - Learn:
+      - course.md
+      - conventions.md
+      - gallery.md
+      - nifty.md
+  - The framework:
+      - spaces.md
+      - operators.md
+      - nonlinear.md
+      - solvers.md
+  - Tasks and commands:
+      - filters.md
+      - reconstruct.md
+      - counts.md
+      - photons.md
+      - radio.md
+      - detection.md
+      - nested-sampling.md
+  - Reference:
+      - files.md
+      - commands.md
+      - api.md
+      - speed.md
+      - architecture.md
