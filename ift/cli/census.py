@@ -51,6 +51,9 @@ def census(file: Path, output: Path, overwrite: bool, seed: int, **reading: Any)
     check_cells(dataset)
     inputs = [file, reading["exposure"], reading["mask"], reading["area"]]
     folder = ResultFolder(output, result_names(dataset, MAPS), overwrite=overwrite, inputs=inputs)
+    if counted.of_individuals:
+        cells = " x ".join(map(str, reversed(dataset.values.shape)))
+        say(f"Counting each row as one individual, in {cells} cells; for plots, give --value")
     summary = {"command": "census", "options": reading, "seed": seed} | describe_input(dataset)
     summary["counted"] = int(counted.counts.values.sum())
 

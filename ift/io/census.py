@@ -15,7 +15,7 @@ from ift.io.dataset import Dataset
 from ift.io.gridding import lattice, resampled
 from ift.io.points import TableForm, read_positions
 from ift.io.reading import Companion, is_map_file, read, read_beside, read_map, refuse_options
-from ift.io.table import TextTable
+from ift.io.table import TextTable, listed
 from ift.operators import Diagonal, Exposure, Integration, LinearOperator, Mask
 from ift.runtime import Array
 from ift.spaces import RGSpace
@@ -33,6 +33,8 @@ class Census:
     dataset: Dataset
     response: LinearOperator
     counts: Field
+    of_individuals: bool = False
+    """Whether each row was one individual, and the counts are those of a grid's cells."""
 
 
 def read_census(
@@ -98,7 +100,8 @@ def _from_plots(plots: Dataset, areas: Any, exposure: Any, window: Any, shape: A
 
 
 def _from_individuals(table: TextTable, x: Any, exposure: Any, window: Any, shape: Any) -> Census:
-    axes, positions = read_positions(table, coordinate_columns(table, x, []))
+    columns = coordinate_columns(table, x, [])
+    axes, positions = read_positions(table, columns)
     placed = np.isfinite(positions).all(axis=1)
     if not placed.all():
         raise ValueError(f"{table.path}, line {table.lines[~placed][0]}: a coordinate is missing")
@@ -108,6 +111,7 @@ def _from_individuals(table: TextTable, x: Any, exposure: Any, window: Any, shap
         low, high = positions.min(axis=0), positions.max(axis=0)
         if (low == high).any():
             raise ValueError(f"{table.path}: the positions span no area, so give --window")
+        _refuse_plots(table, columns, positions)
         # The edge of a uniform sample lies one mean spacing beyond its last point.
         corners = np.array([low, high]) + np.outer([-1, 1], (high - low) / (len(positions) - 1))
     effort = (
@@ -131,7 +135,17 @@ def _from_individuals(table: TextTable, x: Any, exposure: Any, window: Any, shap
         form=_BinnedForm(axes),
         axes=axes,
     )
-    return _from_map(dataset, 1.0 if effort is None else effort)
+    return replace(_from_map(dataset, 1.0 if effort is None else effort), of_individuals=True)
+
+
+def _refuse_plots(table: TextTable, columns: list[int], positions: Array) -> None:
+    """Plots whose counts were not named would each be taken for one individual."""
+    others = [n for i, n in enumerate(table.names) if i not in columns and table.holds_values(i)]
+    if others and len(np.unique(positions, axis=0)) == len(positions) and lattice(positions):
+        raise ValueError(
+            f"the rows of {table.path} lie on a lattice, like plots: choose their counts among "
+            f"{listed(others)} with --value, or give --window if each row is one individual"
+        )
 
 
 class _BinnedForm(TableForm):

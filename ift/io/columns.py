@@ -45,6 +45,12 @@ def choose_columns(
     values = chosen or [i for i in free if i not in axes and not table.holds_dates(i)]
     if len(values) != 1:
         raise _undecided(table, "the values with --value")
+    empty = [name for i, name in enumerate(table.names) if table.is_empty(i)]
+    if empty and not chosen and _word(table, values[0]) in _SPACE_NAMES:
+        # Otherwise "x, y, zinc" without its measurements would pass for a curve y(x).
+        raise ValueError(
+            f"{table.path}: the column {empty[0]!r} is empty: fill it, or give --value"
+        )
     # Beside several measured columns, one called "error" may belong to any of them.
     sure = len(sigmas) == 1 and set(free) <= {*axes, *values}
     return Columns(axes, values[0], sigmas[0] if sure else None)

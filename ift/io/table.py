@@ -74,6 +74,9 @@ class TextTable:
         """The index of a column, which the other methods take."""
         return find_column(column, self.names, self.path)
 
+    def is_empty(self, index: int) -> bool:
+        return not self._sample(index)
+
     def holds_values(self, index: int) -> bool:
         """Whether the column holds mostly numbers or dates."""
         sample = self._sample(index)
