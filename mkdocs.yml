@@ -10,10 +10,11 @@ validation:
   anchors: warn
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections, navigation.footer]
+  name: readthedocs
+  highlightjs: false # it would load from the network
+extra_css: [site.css]
 markdown_extensions:
+  - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 plugins:
