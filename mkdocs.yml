@@ -30,9 +30,11 @@ plugins:
             members_order: source
             merge_init_into_class: true
             separate_signature: true
-            show_if_no_docstring: true
+            show_attribute_values: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
 hooks: [docs/generated.py]
 exclude_docs: |

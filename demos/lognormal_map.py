@@ -37,6 +37,7 @@ def observe(space, spectrum, rng, count=10):
     return (R, S, ift.Field(R.target, rng.poisson(R(truth))), level), truth
 
 
+TITLE = "Most probable density, in counts per unit volume"
 SURVEYS = {
     "line": (ift.RGSpace(256), lambda k: 0.15 * (1 + (k / 3) ** 2) ** -2.0),
     "image": (ift.RGSpace((64, 64)), lambda k: 0.03 * (1 + (k / 3) ** 2) ** -2.0),
@@ -51,7 +52,7 @@ def main(folder="."):
         density = lognormal_map(*arguments)
         error = np.log(density / truth).norm() / np.sqrt(space.volume)
         print(f"{name}: ln density is off by {error:.2f}")
-        ift.plot(density, Path(folder) / f"lognormal_map_{name}.png", title="Most probable density")
+        ift.plot(density, Path(folder) / f"lognormal_map_{name}.png", title=TITLE)
 
 
 if __name__ == "__main__":

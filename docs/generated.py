@@ -47,6 +47,8 @@ def on_page_markdown(markdown, page, **_):
     name = page.file.src_uri
     if name.startswith("source/"):
         return markdown
+    # In a table's code, GitHub needs a bar escaped, and MkDocs would show the backslash.
+    markdown = re.sub(r"`[^`\n]+`", lambda code: code[0].replace(r"\|", "|"), markdown)
     return LINK.sub(lambda link: site_path(in_repository(name, link[0])), markdown)
 
 

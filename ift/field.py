@@ -25,7 +25,9 @@ class Field(Displayed, NDArrayOperatorsMixin):
     """
 
     space: Space
+    """The cells that the values belong to."""
     values: Array
+    """The plain array, of shape `batch + space.shape`."""
 
     def __init__(self, space: Space, values: ArrayLike | Field) -> None:
         if not isinstance(space, Space):
@@ -52,6 +54,7 @@ class Field(Displayed, NDArrayOperatorsMixin):
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
+        """The axes of `values` before the space's; () for a single field."""
         return batch_of(self.values, self.space.shape)
 
     @property
@@ -70,6 +73,7 @@ class Field(Displayed, NDArrayOperatorsMixin):
         return (self.conj() * Field(self.space, other)).integrate()
 
     def norm(self) -> Any:
+        """The root of the scalar product with itself."""
         return np.sqrt((abs(self) ** 2).integrate())
 
     def integrate(self, factor: int | Space | None = None) -> Any:

@@ -52,7 +52,9 @@ for cells in (8, 64, 512):
 
 # %%
 sphere = ift.GLSpace(31)
-ift.plot(ift.Field(sphere, sphere.weights), title="The area of each cell, in steradians")
+axes = ift.plot(ift.Field(sphere, sphere.weights)).axes[0]
+axes.set_title("The weights of a Gauss-Legendre grid")
+axes.images[0].colorbar.set_label("area of a cell (sr)")
 plt.show()
 
 # %% [markdown]

@@ -73,7 +73,7 @@ run
 #
 # `SourceDetector` makes this comparison for every candidate in an image, allows for neighbours,
 # and infers how many sources there are, which sets the prior odds. `SourceModel` draws sources
-# from rows of (y, x, amplitude, radius).
+# from rows of (y, x, amplitude, radius). In the picture, green circles are over 90% probable.
 
 # %%
 image = ift.RGSpace((160, 160), 1.0, origin=-0.5)  # in pixels

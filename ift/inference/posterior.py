@@ -20,15 +20,19 @@ class Posterior(Displayed, ABC):
     """A distribution of fields. Costly parts are computed on first use."""
 
     mean: Field
+    """The posterior mean."""
     std: Field
+    """The posterior standard deviation of each cell."""
     spectrum: Spectra = None
     """The prior's power spectrum, given or inferred; on a product, one for each factor."""
     noise: float | None = None
     """The standard deviation of the noise, if it was inferred."""
     log_evidence: Any
+    """ln p(d), fully normalised."""
     log_evidence_error: Any = 0.0
     """The standard error of `log_evidence`, where that comes from random probes."""
     converged: bool = True
+    """False if the fit was cut short."""
 
     def samples(self, n: int, rng: Seed = None) -> Field:
         """A batch of `n` fields drawn from the posterior."""

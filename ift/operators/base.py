@@ -36,7 +36,9 @@ class Operator(Displayed, ABC):
     """
 
     domain: Space
+    """The space of the input."""
     target: Space
+    """The space of the output."""
     is_linear = False
 
     def __init__(self, domain: Space, target: Space | None = None) -> None:

@@ -39,6 +39,7 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
     """
 
     shape: tuple[int, ...]
+    """The shape of a field's values."""
     is_complex = False
     radians_per_wavenumber = 2 * math.pi
     """The phase that a short wave gains per unit of length and of wavenumber."""
@@ -56,6 +57,7 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
 
     @property
     def size(self) -> int:
+        """The number of cells."""
         return math.prod(self.shape)
 
     @property
@@ -65,6 +67,7 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
 
     @property
     def volume(self) -> float:
+        """The sum of the weights."""
         return float(self.cell_volume.mean()) * self.size if self.size else 0.0
 
     @property
