@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ift.field import Field
 from ift.operators.diagonal import Cellwise
 from ift.operators.explicit import MatrixOperator
+from ift.runtime import Array
 from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import describe_bad
 from ift.spaces.stencils import Stencil
@@ -33,16 +34,21 @@ class Interpolation(MatrixOperator):
     """The field at `positions`, of shape (n, ndim), linear between the nearest cell centres."""
 
     def __init__(self, space: Space, positions: ArrayLike) -> None:
-        points = np.array(positions, float)
-        if points.ndim == 1 and space.ndim == 1:
-            points = points[:, None]
-        if points.ndim != 2 or points.shape[1] != space.ndim:
-            raise ValueError(f"positions must have shape (n, {space.ndim}), not {points.shape}")
-        unknown = ~np.isfinite(points).all(axis=1)
-        if unknown.any():
-            raise ValueError(describe_bad(unknown, points, "positions are not finite"))
-        self.positions = points
-        super().__init__(space.stencil(points).matrix(), space)
+        self.positions = checked_positions(space, positions)
+        super().__init__(space.stencil(self.positions).matrix(), space)
+
+
+def checked_positions(space: Space, positions: ArrayLike, name: str = "positions") -> Array:
+    """A copy of shape (n, ndim), or an error that says what is wrong."""
+    points = np.array(positions, float)
+    if points.ndim == 1 and space.ndim == 1:
+        points = points[:, None]
+    if points.ndim != 2 or points.shape[1] != space.ndim:
+        raise ValueError(f"{name} must have shape (n, {space.ndim}), not {points.shape}")
+    unknown = ~np.isfinite(points).all(axis=1)
+    if unknown.any():
+        raise ValueError(describe_bad(unknown, points, f"{name} are not finite"))
+    return points
 
 
 class Exposure(Cellwise):

@@ -14,6 +14,7 @@ from ift.spaces.axis import Axis
 from ift.spaces.base import HarmonicSpace, Space
 from ift.spaces.filter_bank import FilterBank, GridFilterBank, Kernel
 from ift.spaces.grid_modes import GridModes, MirroredModes
+from ift.spaces.lines import along_lines
 from ift.spaces.modes import Blur, Modes
 from ift.spaces.patches import GridPatches, Patches
 from ift.spaces.spectrum import Profile
@@ -138,6 +139,17 @@ class RGSpace(Space):
             raise ValueError(f"the pixels over {self} must be a grid with as many axes")
         half = np.array(pixels.distances) / 2
         return self.overlaps(pixels.positions()[:, None] + [-half, half])
+
+    def line_integrals(self, starts: Array, ends: Array) -> Any:
+        """The weight of each cell in the integral along each line, as a sparse matrix."""
+        first, last = ((points - self.origin) / self.distances for points in (starts, ends))
+        lengths = np.linalg.norm(ends - starts, axis=1)
+        return along_lines(first, last, lengths, self.shape, self.periodic)
+
+    def refined(self, factor: int) -> "RGSpace":
+        """The same box, with `factor` times as many cells along each axis."""
+        shape, distances = np.multiply(self.shape, factor), np.divide(self.distances, factor)
+        return RGSpace(shape, distances, origin=self.origin, periodic=self.periodic)
 
     def resample(self, values: Array, target: Space) -> Array:
         from scipy.interpolate import CubicSpline

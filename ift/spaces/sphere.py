@@ -11,6 +11,7 @@ from ift.spaces import sht, tangent
 from ift.spaces.arrays import as_shape, batch_of, describe_bad, last_axes, on_both_parts
 from ift.spaces.base import HarmonicSpace, Space
 from ift.spaces.filter_bank import FilterBank, HarmonicFilterBank, Kernel
+from ift.spaces.lines import along_geodesics
 from ift.spaces.modes import Blur, Modes
 from ift.spaces.spectrum import Profile, evaluate
 from ift.spaces.sphere_modes import SphereModes
@@ -110,11 +111,17 @@ class Sphere(Space):
         )
 
     def stencil(self, positions: Array) -> Stencil:
-        outside = (positions[:, 0] < 0) | (positions[:, 0] > np.pi)
-        if outside.any():
-            what = "positions have θ outside [0, π]; they are (colatitude, longitude) in radians"
-            raise ValueError(describe_bad(outside, positions, what))
+        _refuse_outside(positions, "positions")
         return self._stencil(positions[:, 0], positions[:, 1])
+
+    def line_integrals(self, starts: Array, ends: Array) -> Any:
+        """The weight of each cell in the integral along each arc, as a sparse matrix."""
+        _refuse_outside(starts, "starts")
+        _refuse_outside(ends, "ends")
+        if (opposite := self.distance(starts, ends) > np.pi - 1e-6).any():
+            what = "lines end opposite their start, so that no one arc joins the two"
+            raise ValueError(describe_bad(opposite, ends, what))
+        return along_geodesics(self, starts, ends)
 
     def resample(self, values: Array, target: Space) -> Array:
         if not isinstance(target, Sphere):
@@ -137,6 +144,13 @@ class Sphere(Space):
 
     def _stencil(self, theta: Array, phi: Array) -> Stencil:
         raise NotImplementedError
+
+
+def _refuse_outside(positions: Array, name: str) -> None:
+    outside = (positions[:, 0] < 0) | (positions[:, 0] > np.pi)
+    if outside.any():
+        what = f"{name} have θ outside [0, π]; they are (colatitude, longitude) in radians"
+        raise ValueError(describe_bad(outside, positions, what))
 
 
 class HPSpace(Sphere):
@@ -181,6 +195,10 @@ class HPSpace(Sphere):
         sums = values.reshape(-1, self.size) @ self.shares_in(target).T
         return sums.reshape(*values.shape[:-1], -1) * (target.size / self.size)
 
+    def refined(self, factor: int) -> "HPSpace":
+        """Pixels of 1 / `factor` the width, and `factor` times as many multipoles."""
+        return HPSpace(factor * self.nside, factor * (self.lmax + 1) - 1)
+
     def _tiles(self, other: Space) -> bool:
         is_coarser = isinstance(other, HPSpace) and other.nside <= self.nside
         return is_coarser and all((space.size // 12).bit_count() == 1 for space in (self, other))
@@ -209,6 +227,10 @@ class GLSpace(Sphere):
     @cached_property
     def weights(self) -> Array:
         return np.broadcast_to(sht.gauss_legendre_weights(*self.shape)[:, None], self.shape)
+
+    def refined(self, factor: int) -> "GLSpace":
+        """With `factor` times as many rings."""
+        return GLSpace(factor * (self.lmax + 1) - 1)
 
     def parameters(self) -> dict[str, Any]:
         return {"lmax": self.lmax}

@@ -1,0 +1,43 @@
+"""Integrals along lines, which tomography measures."""
+
+import warnings
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ift.operators.explicit import MatrixOperator
+from ift.operators.responses import checked_positions
+from ift.spaces import Space
+
+
+class LineOfSight(MatrixOperator):
+    """The integral of a field along each line from `starts` to `ends`, of shape (n, ndim).
+
+    Either may be one position for all lines. The field is linear between cell centres, and 0
+    beyond an open edge. On the sphere a line is the shorter arc of a great circle.
+    """
+
+    def __init__(self, space: Space, starts: ArrayLike, ends: ArrayLike) -> None:
+        if not hasattr(space, "line_integrals"):
+            raise TypeError(
+                f"lines need a grid or a sphere, not {space}; on one factor of a product, use "
+                "ift.OnFactor(space, ift.LineOfSight(factor, starts, ends))"
+            )
+        first, last = (
+            checked_positions(
+                space, np.atleast_1d(x) if space.ndim == 1 else np.atleast_2d(x), name
+            )
+            for x, name in ((starts, "starts"), (ends, "ends"))
+        )
+        if not (len(first) and len(last)):
+            raise ValueError("there are no lines: starts or ends is empty")
+        if len(first) != len(last) and 1 not in (len(first), len(last)):
+            raise ValueError(f"there are {len(first)} starts, but {len(last)} ends")
+        self.starts, self.ends = np.broadcast_arrays(first, last)
+        matrix = space.line_integrals(self.starts, self.ends)
+        if not matrix.nnz and (self.starts != self.ends).any():
+            warnings.warn(
+                f"no line passes through {space}; check the units and the order of the axes",
+                stacklevel=2,
+            )
+        super().__init__(matrix, space)
