@@ -15,7 +15,7 @@ from ift.field import Field
 from ift.operators.base import Operator
 from ift.operators.diagonal import Cellwise
 from ift.operators.linear import LinearOperator
-from ift.operators.unknowns import on_common_domain
+from ift.operators.unknowns import Reshape, on_common_domain
 from ift.runtime import Array
 from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import ArrayMap, batch_of
@@ -95,7 +95,8 @@ class Pointwise(Operator):
 class Elementwise(Operator):
     """A function of several operands: operators, whose unknowns are pooled, and constants.
 
-    One number stands for every cell, and a factor of a product space for all of the product.
+    One number stands for every cell, and a factor of a product space for all of the product. Single
+    numbers with plain arrays lie on no space of their own, and fit any of their shape.
     """
 
     def __init__(
@@ -105,8 +106,9 @@ class Elementwise(Operator):
         pooled = on_common_domain(*(operands[index] for index in places))
         super().__init__(pooled[0].domain, _common_space(operands))
         self._function, self._partials = function, partials
+        self.has_space = any(map(_space_of, operands))
         self._operators = {
-            index: op if op.target == self.target else Spread(op.target, self.target) @ op
+            index: self._spread(op, operands[index])
             for index, op in zip(places, pooled, strict=True)
         }
         self._constants = {
@@ -132,6 +134,14 @@ class Elementwise(Operator):
                 jacobian = Cellwise(self.target, self.target, np.asarray(slope * 1.0)) @ jacobian
             terms.append(jacobian)
         return Field(self.target, result), reduce(operator.add, terms)
+
+    def _spread(self, op: Operator, operand: Operator) -> Operator:
+        if op.target == self.target:
+            return op
+        is_alike = op.target == DataSpace(self.target.shape) and not self.target.is_complex
+        if is_alike and not _space_of(operand):
+            return Reshape(op.target, self.target) @ op
+        return Spread(op.target, self.target) @ op
 
     def _arguments(self, values: dict[int, Array]) -> list[Array]:
         known = self._constants | values
@@ -174,11 +184,20 @@ class Spread(LinearOperator):
 
 def _common_space(operands: Sequence[Any]) -> Space:
     """The largest space of the operands; bare arrays decide only beside single numbers."""
-    spaces = [x.target for x in operands if isinstance(x, Operator)]
-    spaces += [x.space for x in operands if isinstance(x, Field)]
+    targets = [x.target for x in operands if isinstance(x, Operator)]
+    spaces = [space for space in map(_space_of, operands) if space] + targets
     constants = [np.asarray(x) for x in operands if not isinstance(x, Operator)]
     space = max(spaces, key=lambda space: (len(space.shape), space.is_complex))
     is_complex = any(s.is_complex for s in spaces) or any(map(np.iscomplexobj, constants))
     if space.shape == ():
         return DataSpace(np.broadcast_shapes(*(x.shape for x in constants)), is_complex)
     return DataSpace(space.shape, True) if is_complex and not space.is_complex else space
+
+
+def _space_of(operand: Any) -> Space | None:
+    """The space that an operand insists on."""
+    if isinstance(operand, Field):
+        return operand.space
+    if not isinstance(operand, Operator) or not getattr(operand, "has_space", True):
+        return None
+    return operand.target if operand.target.shape else None
