@@ -1,6 +1,6 @@
 """Calibration, completeness beside sep and photutils, real images and memory, as Markdown.
 
-    python benchmarks/detection_accuracy.py [--seed 1000] [--parts calibration peers real memory]
+    python benchmarks/detection_accuracy.py [--seed 1000] [--parts calibration peers ...]
 
 `real` needs the folder of public data in IFT_TEST_DATA.
 """
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import detection_oracle as oracle
 import detection_peers as peers
 import numpy as np
 from astropy.io import fits
@@ -23,7 +24,7 @@ import ift
 SURVEYS = {
     "Sparse": (simulated.SPARSE, 7),
     "Crowded": (simulated.CROWDED, 11),
-    "Correlated": (simulated.CORRELATED, 5),
+    "Correlated": (simulated.CORRELATED, 12),
 }
 
 
@@ -53,21 +54,31 @@ def calibration(seed):
         )
 
 
+def shares(survey, draws):
+    """The completeness of the detector, and of each peer at its best."""
+    detector = survey.detector(min_probability=0.2)
+
+    def ours(image):
+        table = detector.posterior(image).catalog
+        return table["x"], table["y"], table["probability"] + 1e-9 * table["log_bayes"]
+
+    finders = [[ours], *peers.settings(survey).values()]
+    return [max(peers.completeness(finder, draws) for finder in own) for own in finders]
+
+
 def beside_peers(seed):
     header("Five images", "ift", "sep", "photutils")
-    for name, (survey, _) in SURVEYS.items():
-        draws, detector = (
-            [survey.draw(seed + i) for i in range(5)],
-            survey.detector(min_probability=0.2),
-        )
+    for name, survey in ("Sparse", simulated.SPARSE), ("Crowded", simulated.CROWDED):
+        draws = [survey.draw(seed + i) for i in range(5)]
+        row(name, *(f"{share:.1%}" for share in shares(survey, draws)))
 
-        def ours(image, detector=detector):
-            table = detector.posterior(image).catalog
-            return table["x"], table["y"], table["probability"] + 1e-9 * table["log_bayes"]
 
-        finders = [[ours], *peers.settings(survey).values()]
-        best = (max(peers.completeness(finder, draws) for finder in own) for own in finders)
-        row(name, *(f"{100 * share:.1f}%" for share in best))
+def backgrounds(seed):
+    header("Five images", "ift", "sep", "photutils", "Oracle")
+    for name, survey in simulated.BACKGROUNDS.items():
+        draws = [survey.draw(seed + i) for i in range(5)]
+        results = *shares(survey, draws), oracle.completeness(survey, draws)
+        row(name, *(f"{share:.1%}" for share in results))
 
 
 def command(file, folder):
@@ -120,7 +131,13 @@ def memory(seed):
 
 
 if __name__ == "__main__":
-    parts = {"calibration": calibration, "peers": beside_peers, "real": real, "memory": memory}
+    parts = {
+        "calibration": calibration,
+        "peers": beside_peers,
+        "backgrounds": backgrounds,
+        "real": real,
+        "memory": memory,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1000)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))

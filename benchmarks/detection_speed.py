@@ -45,17 +45,13 @@ def catalogues(seed):
         table = survey.detector(method=method).posterior(image, rng=seed).catalog
         return table["x"], table["y"], table["log_bayes"]
 
+    sep = partial(peers.sep_matched, width=3.5)
     finders = {
-        'sep, `filter_type="matched"`, σ = 3.5': (
-            partial(peers.sep_matched, width=3.5, kind="matched"),
-            3,
-        ),
-        'sep, `filter_type="conv"`, for even noise only': (
-            partial(peers.sep_matched, width=3.5),
-            3,
-        ),
-        "photutils, peaks under that filter": (partial(peers.photutils_peaks, width=3.5), 3),
-        "ift": (partial(ours, method="auto"), 3),
+        "sep, `matched` filter: centroids, isophotal fluxes": (partial(sep, kind="matched"), 3),
+        "sep, `conv` filter: the same, for even noise only": (sep, 3),
+        "photutils: peak pixels only, no fluxes": (partial(peers.photutils_peaks, width=3.5), 3),
+        "photutils: peaks, then Gaussian fits": (partial(peers.photutils_fits, width=3.5), 1),
+        "ift: joint fits, errors, probabilities": (partial(ours, method="auto"), 3),
         'ift, `method="nested"`': (partial(ours, method="nested"), 1),
     }
     baseline = None
@@ -70,6 +66,13 @@ def catalogues(seed):
             f"{seconds / baseline:.2f}",
             f"{100 * share:.1f}% complete",
         )
+
+
+def correlated(seed):
+    survey = simulated.CORRELATED
+    image = survey.draw(seed)[0]
+    seconds, found = timed(lambda: survey.detector().posterior(image), 1)
+    row("512², correlated background", "ift", f"{seconds:.2f}", "", f"{len(found.catalog)} rows")
 
 
 def one_source(seed):
@@ -98,4 +101,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     header("Task", "Program", "Seconds", "Relative", "Result")
     catalogues(options.seed)
+    correlated(options.seed)
     one_source(options.seed)

@@ -109,6 +109,8 @@ def detect(file: Path, output: Path, overwrite: bool, seed: int, **given: Any) -
 
 
 def _read(file: Path, given: dict[str, Any]) -> "Dataset":
+    from ift.inference.detection.sky import padding
+
     dataset = ift.read(file, **{name: given[name] for name in ("sigma", "mask", "hdu")})
     if dataset.pixels is None:
         raise ValueError(f"{dataset.source} is a table, but detect takes a FITS or .npy image")
@@ -116,6 +118,9 @@ def _read(file: Path, given: dict[str, Any]) -> "Dataset":
         raise ValueError(
             f"{dataset.source} has {dataset.space.size:,} pixels, and the limit is {MOST_CELLS:,}"
         )
+    if given["sigma"] is None and (blank := padding(dataset.values)).any():
+        dataset = dataset.masked(~blank)
+        say(f"Left out {blank.sum():,} pixels in blocks of zeros; with --sigma they count as data")
     if (count := int(dataset.seen.sum())) < FEWEST_DATA:
         raise ValueError(
             f"{dataset.source} has {count} values that are neither missing nor masked, "

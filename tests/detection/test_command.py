@@ -12,6 +12,7 @@ from simulated import gaussians
 import ift
 from demos import detection_anywhere, detection_strategies
 from ift.cli import main
+from ift.inference.detection.sky import padding
 
 
 @pytest.fixture
@@ -37,6 +38,15 @@ def noise(shape, seed=0):
 def distances(table, x, y):
     """From each given position to the nearest row."""
     return np.hypot(table["x"][:, None] - np.asarray(x), table["y"][:, None] - np.asarray(y)).min(0)
+
+
+def test_zeros_round_a_mosaic_are_missing_but_those_among_few_counts_are_data(detect):
+    image = 100 + gaussians((60, 80), [(30, 40, 20, 2.5), (60, 20, 9, 3)]) + noise((60, 80))
+    image[:, :20] = 0
+    table, printed = detect(image)
+    assert "Left out 1,200 pixels" in printed
+    assert len(table) == 2 and distances(table, [30, 60], [40, 20]).max() < 0.5
+    assert not padding(np.random.default_rng(0).poisson(0.05, (60, 80))).any()
 
 
 def test_scaled_integers_on_a_slope_need_no_options(detect, tmp_path):

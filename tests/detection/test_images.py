@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from astropy import units
 from astropy.wcs import WCS
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -94,7 +95,9 @@ def test_three_sources_three_radii_apart_are_three_rows(amplitude, shape_error):
 
 
 def test_a_source_brighter_than_the_prior_is_one_flagged_row():
-    (row,) = detect(gaussians((50, 50), [(25, 25, 500, 3)]) + noise((50, 50))).catalog
+    found = detect(gaussians((50, 50), [(25, 25, 500, 3)]) + noise((50, 50)))
+    (row,) = found.catalog
+    assert found.expected_count < 2
     assert row["flags"] & ift.SourceFlag.COMPOSITE
     assert row["flux"] == pytest.approx(2 * np.pi * 500 * 9, rel=0.02)
 
@@ -105,6 +108,18 @@ def test_negative_amplitudes_find_dips():
     table.sort("x")
     assert np.sign(table["snr"]).tolist() == [-1, 1]
     assert_near(table[0], x=20, amplitude=-6)
+
+
+def test_noise_under_a_beam_needs_no_white_part():
+    space = pixels(50, 50)
+    beam = ift.Covariance(space, lambda k: 9 * np.pi * np.exp(-((3 * np.pi * k) ** 2)))
+    (row,) = detect(gaussians((50, 50), [(24, 26, 15, 2.5)]) + beam.sample(0).values, beam).catalog
+    assert_near(row, x=24, y=26, amplitude=15, radius=2.5)
+
+
+def test_quantities_in_different_units_are_refused():
+    with pytest.raises(ValueError, match="the noise in mJy, the data in Jy"):
+        detect(noise((30, 30)) * units.Jy, 1000 * units.mJy)
 
 
 def test_sky_errors_scale_with_each_axis():

@@ -1,4 +1,4 @@
-"""N⁻¹ for noise that has a correlated part, and the choice between the two kinds of noise."""
+"""N⁻¹ for noise that has a correlated part."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,32 +7,34 @@ from typing import Any
 
 import numpy as np
 
-from ift.field import Field
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.neighbours import close_pairs, coloured
 from ift.inference.detection.noise import Kind, Site, WhiteNoise
 from ift.inference.detection.population import Population
 from ift.inference.detection.windows import DATA_TOLERANCE, PROBE_TOLERANCE, Window, Windows, solved
 from ift.inference.wiener import WienerFilter
-from ift.operators import Covariance, Diagonal, LinearOperator, Mask, Noise
-from ift.operators.algebra import Scaled, Sum
+from ift.operators import LinearOperator, Mask, Noise
 from ift.runtime import Array
-from ift.spaces import Space, require_same
-from ift.spaces.arrays import compact
 from ift.spaces.patches import Patches
-from ift.spaces.spectrum import evaluate
 
-# Where nothing is known of the noise but a covariance, this share of it is taken to be white.
-_WHITE_SHARE = 1e-6
 _EVEN = 0.01
 
 
 class CorrelatedNoise(WhiteNoise):
-    """White noise plus any covariance. N⁻¹ is applied by the Wiener filter's solver."""
+    """White noise plus any covariance. N⁻¹ is applied by the Wiener filter's solver.
+
+    If the covariance has a `spectrum`, sources on even noise need only a window round them.
+    """
 
     is_local = False
 
-    def __init__(self, sigma: Array, covariance: LinearOperator, seen: Array) -> None:
+    def __init__(
+        self,
+        sigma: Array,
+        covariance: LinearOperator,
+        spectrum: Callable[[Array], Array] | None,
+        seen: Array,
+    ) -> None:
         space = covariance.domain
         super().__init__(space, sigma, seen)
         R = Mask(space, seen)
@@ -40,8 +42,8 @@ class CorrelatedNoise(WhiteNoise):
             R, Noise(R.target, np.broadcast_to(sigma, space.shape)[seen]), covariance
         )
         self._whiten = np.sqrt(self.weights[seen])
-        spectrum = _spectrum_of(covariance, self.unit**-2)
-        self._windows = spectrum and Windows(space, spectrum)
+        variance = self.unit**2
+        self._windows = spectrum and Windows(space, lambda k: spectrum(k) / variance)
         self._is_even = np.abs(self._whiten**2 - 1).max() < _EVEN
         self._margin: float | None = None
 
@@ -154,51 +156,6 @@ class CorrelatedNoise(WhiteNoise):
         data, result = values[self.seen] * self._whiten, np.zeros(self.space.shape)
         result[self.seen] = solved(self._filter, data[None], tolerance)[0] * self._whiten
         return result
-
-
-def noise_on(space: Space, noise: Any, seen: Array, extra: Array | float = 0.0) -> WhiteNoise:
-    """The noise that a user gave as σ, a map of σ, or a covariance, plus an `extra` σ."""
-    if not isinstance(noise, LinearOperator):
-        sigma = noise if np.ndim(noise) == 0 else Field(space, noise).values
-        if np.iscomplexobj(sigma) or np.ndim(sigma) > len(space.shape):
-            raise ValueError("the noise must be one real σ, a map of σ, or a covariance operator")
-        given = compact(np.asarray(sigma, float))
-        total = np.asarray(np.hypot(given, extra))
-        np.copyto(total, given, where=~(given > 0))  # A bad σ stays bad, and is reported.
-        return WhiteNoise(space, total, seen)
-    require_same(noise.domain, space, "the noise must lie on the detector's space")
-    terms = _terms(noise)
-    variance = sum(term.diagonal().values for term in terms if isinstance(term, Diagonal))
-    others = [term for term in terms if not isinstance(term, Diagonal)]
-    if not others:
-        return WhiteNoise(space, np.sqrt(variance + extra**2), seen)
-    covariance = Sum(*others) if len(others) > 1 else others[0]
-    if len(others) == len(terms):
-        variance = _WHITE_SHARE * np.mean(covariance.diagonal(8, rng=0).values)
-    return CorrelatedNoise(np.sqrt(variance + extra**2), covariance, seen)
-
-
-def _terms(covariance: LinearOperator) -> list[LinearOperator]:
-    if isinstance(covariance, Scaled) and isinstance(covariance.inner, Sum):
-        return [covariance.factor * term for term in _terms(covariance.inner)]
-    return (
-        [part for term in covariance.terms for part in _terms(term)]
-        if isinstance(covariance, Sum)
-        else [covariance]
-    )
-
-
-def _spectrum_of(covariance: LinearOperator, factor: float) -> Callable[[Array], Array] | None:
-    """The spectrum times `factor`, if the covariance has one."""
-    if isinstance(covariance, Scaled):
-        return _spectrum_of(covariance.inner, factor * covariance.factor)
-    if isinstance(covariance, Covariance) and len(covariance.spectra) == 1:
-        return lambda k: factor * evaluate(covariance.spectra[0], k)
-    if isinstance(covariance, Sum):
-        parts = [part for term in covariance.terms if (part := _spectrum_of(term, factor))]
-        if len(parts) == len(covariance.terms):
-            return lambda k: np.sum([part(k) for part in parts], axis=0)
-    return None
 
 
 def _orthonormal(local: LocalLikelihood, templates: Array) -> Array:

@@ -12,10 +12,10 @@ from scipy.special import expit, logit
 from ift.field import Field
 from ift.inference.detection import integrals
 from ift.inference.detection.catalog import SourceFlag, catalog_table
-from ift.inference.detection.correlated import noise_on
 from ift.inference.detection.listing import listing
 from ift.inference.detection.measure import Integrate
 from ift.inference.detection.noise import WhiteNoise
+from ift.inference.detection.noise_input import noise_on
 from ift.inference.detection.objects import Measured
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import as_range
@@ -87,6 +87,7 @@ class SourceDetector(Estimator):
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
         if wcs is not None and not (space.ndim >= 2 and wcs.naxis == 2 and wcs.has_celestial):
             raise ValueError("wcs must have two axes, both celestial, and the space at least two")
+        self._units = {"the noise": _unit(noise), "amplitude": _unit(amplitude)}
         self.noise, self.expected_count, self.method = noise, expected_count, method
         self.min_probability, self.shape_error, self.wcs = min_probability, shape_error, wcs
         self._allowed = (
@@ -141,6 +142,7 @@ class SourceDetector(Estimator):
         return np.reshape(fields, x.shape)
 
     def _prepared(self, d: Any) -> tuple[Array, WhiteNoise, Population]:
+        _require_one_unit(self._units | {"the data": _unit(d)})
         field = self.accept(np.ma.filled(d.astype(float), np.nan) if np.ma.isMaskedArray(d) else d)
         if field.batch_shape or np.iscomplexobj(field.values):
             raise ValueError("the detector takes one real field at a time")
@@ -185,6 +187,18 @@ class SourceDetector(Estimator):
         )
         table.meta["expected_count"] = float(expected_count)
         return table
+
+
+def _unit(given: Any) -> Any:
+    """The unit of an astropy Quantity."""
+    return getattr(given, "unit", None) if isinstance(given, np.ndarray) else None
+
+
+def _require_one_unit(units: dict[str, Any]) -> None:
+    known = {name: unit for name, unit in units.items() if unit is not None}
+    if len(set(known.values())) > 1:
+        listed = ", ".join(f"{name} in {unit}" for name, unit in known.items())
+        raise ValueError(f"the detector converts no units, but was given {listed}")
 
 
 def _in_data_units(measured: Measured, population: Population, unit: float) -> Measured:

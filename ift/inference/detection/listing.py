@@ -31,10 +31,11 @@ def listing(
 ) -> Listing:
     """Every object whose rough odds reach `least_log_odds`."""
     population, accepted = residual.population, search.accepted
+    count, labels = len(accepted.rows), object_labels(population, accepted.rows, by_peaks)
+    search.count_objects(labels)
     doubtful = search.doubtful.take(
         search.doubtful.log_evidence + search.log_density > least_log_odds
     )
-    count, labels = len(accepted.rows), object_labels(population, accepted.rows, by_peaks)
     is_part = np.bincount(labels)[labels] > 1
     found = Candidates.joined([accepted, doubtful])
     everyone = object_labels(population, found.rows, by_peaks)

@@ -86,7 +86,7 @@ class Residual:
         sites, contents = [], []
         # Sums that factorise need no template for each parameter.
         factorise = self.noise.is_local and isinstance(population.profile, Gaussian)
-        depth = 1 if factorise else rows.shape[1]
+        depth, spare = (1, _SPARE) if factorise else (rows.shape[1], 0)
         for members in groups:
             positions = population.positions(rows[members])
             offsets, spans = space.offsets(positions[:, :1], positions), reaches[members][..., None]
@@ -95,7 +95,7 @@ class Residual:
             extents = (np.abs(offsets - middle[:, None]) + spans).max(axis=(1, 2))
             centres = space.moved(positions[:, 0], middle)
             points = population.to_points(rows[members], centres[:, None])
-            for batch, least in population.batches(extents, members.shape[1] * depth, _SPARE):
+            for batch, least in population.batches(extents, members.shape[1] * depth, spare):
                 for alike, reach, kind in self.noise.kinds(population, centres[batch], least):
                     some = batch[alike]
                     patches = space.patches(centres[some], reach)

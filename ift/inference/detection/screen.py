@@ -34,7 +34,7 @@ class Screen:
         self._reach = population.reaches(filters).max()
         # Correlated noise weighs fine detail most, so its cells are never joined.
         room = _CELL_IN_WIDTHS * population.widths(filters) / cell * noise.is_local
-        sides = cell * 2 ** np.floor(np.log2(np.maximum(room, 1)))
+        sides = np.where(room < 2, 0, cell * 2 ** np.floor(np.log2(np.maximum(room, 1))))
         self._levels = [
             _Level(population, noise, sensitivity, filters[sides == side], side)
             for side in np.unique(sides)
@@ -70,7 +70,6 @@ class _Level:
             for power in (1, 2)
         )
         self._weights = self._bank.binned(noise.weights)
-        self._seen = self._weights > 0
         self._gains = sensitivity.gain(population.shapes(filters)[0])
         self._known_norms: dict[int, Array] = {}
 
@@ -94,7 +93,7 @@ class _Level:
 
     def _in_tile(self, weighted: Array, tile: Any) -> tuple[Array, ...]:
         """The filter, position, t†N⁻¹d and t†N⁻¹t of each peak."""
-        bank, prior, seen = self._bank, self._population.amplitude, self._seen[tile]
+        bank, prior, seen = self._bank, self._population.amplitude, self._weights[tile] > 0
         match = cropped(bank.sums(bank.around(weighted, tile)), tile)
         norm, inverse_error = (cropped(part, tile) for part in self._norms(tile))
         snr = match * inverse_error

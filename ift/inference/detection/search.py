@@ -61,6 +61,12 @@ class Search:
         found = Candidates.joined([self.accepted, self.doubtful])
         return self.sensitivity.log_bayes(found, self.expected_count)
 
+    def count_objects(self, labels: Array) -> None:
+        """Infer the count anew, with the accepted components that share a label as one source."""
+        order = np.argsort(-self.accepted.snr, kind="stable")
+        leading = order[np.unique(labels[order], return_index=True)[1]]
+        self._count(Candidates.joined([self.accepted.take(leading), self.doubtful]))
+
     def _count(self, found: Candidates) -> None:
         self.expected_count = self._given_count or self.sensitivity.expected_count(found)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from ift.inference.detection.correlated import noise_on
+from ift.inference.detection.noise_input import noise_on
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import LogUniform, Uniform
 from ift.inference.detection.screen import Screen
@@ -29,6 +29,7 @@ _TRIAL_RADII, _POINT_RADIUS = (0.6, 12.0), 0.1
 _LEAST_EXCESS, _UNEVEN = 0.1, 1.2
 _FAINTEST_SNR, _CLEAR_SNR, _FEWEST_CLEAR = 4.0, 6.0, 5
 _SAMPLE = 200_000
+_BLANK_CELLS, _MOST_ZEROS = 25, 0.3
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,21 @@ class Sky:
     """The typical scatter of a cell."""
     excess: float
     """How much more noise there is under a small source than independent cells would give."""
+
+
+def padding(values: Array) -> Array:
+    """The zeros that lie in blocks too large for chance, as they do round a mosaic."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    zeros = values == 0
+    if not zeros.any():
+        return zeros
+    side = math.ceil(_BLANK_CELLS ** (1 / values.ndim)) | 1
+    blank = maximum_filter(minimum_filter(zeros, side), side)
+    others = np.count_nonzero(np.isfinite(values) & ~blank)
+    # In an image of few counts zeros are common, and their blocks are data.
+    share = np.count_nonzero(zeros & ~blank) / others if others else 1.0
+    return blank & (share < _MOST_ZEROS)
 
 
 def estimate_sky(
