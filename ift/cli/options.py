@@ -89,6 +89,19 @@ exposure = click.option(
     callback=_number_or_name,
     help="What multiplies the expected counts: 0 where nothing was surveyed.  [default: 1]",
 )
+psf = click.option(
+    "--psf",
+    metavar="FWHM|FILE",
+    callback=_number_or_name,
+    help="A centred image with the same pixels, or a Gaussian's FWHM in pixels (degrees on "
+    "HEALPix).  [default: no blur]",
+)
+background = click.option(
+    "--background",
+    metavar="NUMBER|FILE",
+    callback=_number_or_name,
+    help="Known counts in each pixel that are not from the sky sought.  [default: 0]",
+)
 window = click.option(
     "--window",
     metavar="X0,X1,Y0,Y1",

@@ -6,7 +6,7 @@ spectrum, m and v. This repeats until they settle. Linearising round the mean ra
 keeps totals unbiased where counts are few.
 """
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -33,6 +33,8 @@ from ift.spaces.arrays import describe_bad
 # units of the error bars, below which the fit has settled.
 _NEAR, _SETTLED = 0.3, 0.1
 _EARLY_STEPS = 3
+# How far the linear solution is believed beyond the step that is taken.
+_TRUSTED = 0.3
 _LEAST_EXPECTED = 1e-12
 
 
@@ -41,6 +43,20 @@ class Errors(NamedTuple):
 
     N: LinearOperator
     unknown: UnknownNoise | None
+
+
+class Rest(ABC):
+    """What the data hold besides R ρ, and is fitted in turn with ρ."""
+
+    expected: Array
+
+    @abstractmethod
+    def errors(self, errors: Errors) -> Errors:
+        """The `errors` of the data, with any that come from this part."""
+
+    @abstractmethod
+    def refit(self, point: Marginal, density: Field, is_near: bool) -> bool:
+        """Adapts to the linear solution `point`, which gave `density`. Says if it has settled."""
 
 
 @dataclass
@@ -62,6 +78,11 @@ class _Pace:
         self.damping = np.clip(self.damping * (0.5 if self.distance > previous else 1.3), 0.1, 1)
 
 
+def _limited(step: Array) -> Array:
+    """Where the data lie far above the prediction, the linear step is their ratio − 1."""
+    return np.where(step > 0, np.log1p(np.abs(step)), np.maximum(step, -2))
+
+
 class LogNormalEstimator(Estimator):
     """The loop that both estimators share. A subclass says what the errors are."""
 
@@ -80,9 +101,17 @@ class LogNormalEstimator(Estimator):
     def _errors(self, data: Field, expected: Field, level: float) -> Errors:
         """The errors of `data` if they should be `expected`; `level` is a typical density."""
 
+    def _start(self, **model: Any) -> Marginal:
+        return self._fit.start(**model)
+
     @blas_threads()
     def _settle(
-        self, R: LinearOperator, data: Field, level: float, rng: np.random.Generator
+        self,
+        R: LinearOperator,
+        data: Field,
+        level: float,
+        rng: np.random.Generator,
+        rest: Rest | None = None,
     ) -> tuple[Marginal, LogNormalPosterior]:
         space = self.target
         offset = Field(space, np.log(level)) if self.prior_mean is None else self.prior_mean
@@ -92,20 +121,29 @@ class LogNormalEstimator(Estimator):
 
         def linearised(mean: Array, variance: Array) -> dict[str, Any]:
             density = Field(space, np.exp(mean + variance / 2).reshape(space.shape))
-            expected = R(density)
-            N, unknown = self._errors(data, expected, level)
+            expected = R(density) + (rest.expected if rest else 0)
+            errors = self._errors(data, expected, level)
+            N, unknown = rest.errors(errors) if rest else errors
             measurement = Measurement(R @ Diagonal(density), N)
             seen_so_far = measurement.response.apply((mean - offset.values.ravel())[None])
             pseudo_data = measurement.whitened(data - expected) + seen_so_far
             return {"measurement": measurement, "data": pseudo_data, "unknown": unknown}
 
+        def reached(step: Array) -> Field:
+            trusted = np.clip(step, _limited(step) - _TRUSTED, _limited(step) + _TRUSTED)
+            return Field(space, np.exp(mean + variance / 2 + trusted).reshape(space.shape))
+
         mean, variance = np.full(space.size, np.log(level)), np.zeros(space.size)
-        point = self._fit.start(spectrum=spectrum, rng=rng, **linearised(mean, variance))
+        point = self._start(spectrum=spectrum, rng=rng, **linearised(mean, variance))
+        if rest is not None:
+            # It goes first, since the field is slow to give back what it has once taken.
+            rest.refit(point, reached(offset.values.ravel() + point.mean - mean), False)
+            point = replace(point, **linearised(mean, variance))
         relevance = np.ones(space.size) if R.sparse is None else abs(R.sparse).sum(axis=0)
-        pace, converged = _Pace(relevance), False
+        pace, converged, rest_has_settled = _Pace(relevance), False, rest is None
         with progress_bar("density") as bar:
             for _ in range(self._fit.max_iterations):
-                fitted, new_variance = False, variance
+                fitted, new_variance, was_near = False, variance, pace.is_near
                 if pace.is_near and pace.distance < 1:
                     point, fitted = self._fit.run(point, bar)
                 elif pace.is_near:
@@ -116,12 +154,11 @@ class LogNormalEstimator(Estimator):
                 widening = (new_variance - variance) / 2
                 step = offset.values.ravel() + point.mean - mean + widening
                 pace.record(step, new_variance)
-                converged = fitted and pace.distance < _SETTLED
+                converged = fitted and pace.distance < _SETTLED and rest_has_settled
                 if converged:
                     break
-                # Where the data lie far above the prediction, the linear step is their ratio − 1.
-                limited = np.where(step > 0, np.log1p(np.abs(step)), np.maximum(step, -2))
-                mean = mean + pace.damping * (limited - widening)
+                rest_has_settled = rest is None or rest.refit(point, reached(step), was_near)
+                mean = mean + pace.damping * (_limited(step) - widening)
                 variance = variance + pace.damping * 2 * widening
                 before, point = point, replace(point, **linearised(mean, variance))
                 point.measurement.response.learn_from(before.measurement.response)
@@ -198,17 +235,30 @@ class D3POLight(LogNormalEstimator):
         self._seen = Mask(R.target, self._exposure > least)
 
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> LogNormalPosterior:
+        counts, R = self._exposed(d), self._seen @ self.R
+        level = max(counts.values.sum(), 0.5) / self._exposure.sum()
+        return self._fit_counts(R, counts, level, np.random.default_rng(rng))[1]
+
+    def _exposed(self, d: Field | ArrayLike, background: Array | float = 0.0) -> Field:
+        """The counts that can tell something about the density."""
         every = checked_counts(self.one_data_set(d))
-        unexposed = (every.values > 0) & ~self._seen.seen
+        unexposed = (every.values > 0) & ~self._seen.seen & (background == 0)
         if unexposed.any():
             what = "data hold counts although their exposure is 0"
             raise ValueError(describe_bad(unexposed, every.values, what))
         if not self._seen.seen.any():
             raise ValueError("there are no data: the exposure is 0 everywhere")
-        counts, R = self._seen(every), self._seen @ self.R
-        level = max(counts.values.sum(), 0.5) / self._exposure.sum()
-        point, posterior = self._settle(R, counts, level, np.random.default_rng(rng))
+        return self._seen(every)
 
+    def _fit_counts(
+        self,
+        R: LinearOperator,
+        counts: Field,
+        level: float,
+        rng: np.random.Generator,
+        rest: Rest | None = None,
+    ) -> tuple[Marginal, LogNormalPosterior]:
+        point, posterior = self._settle(R, counts, level, rng, rest)
         dispersion = self._dispersion
         if dispersion is None:
             dispersion = self._typical_dispersion(counts) * np.exp(point.parameters[-1])
@@ -226,10 +276,11 @@ class D3POLight(LogNormalEstimator):
             response = point.solver.model.response
             pull = response.transpose(point.whitened - response.apply(point.mean[None]))[0]
             shift = pull @ posterior.log.std.values.ravel() ** 2 / 2
-            return gaussian - shift - likelihood.energies(point.measurement.R(1.0).values).sum()
+            expected = point.measurement.R(1.0).values + (rest.expected if rest else 0)
+            return gaussian - shift - likelihood.energies(expected).sum()
 
         posterior.evidence_correction = correction
-        return posterior
+        return point, posterior
 
     def _errors(self, data: Field, expected: Field, level: float) -> Errors:
         rate = np.maximum(expected.values, _LEAST_EXPECTED * expected.values.max())

@@ -2,17 +2,33 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ift.field import Field
-from ift.inference.fitted import FittedPosterior
-from ift.inference.posterior import Posterior
-from ift.runtime import Seed
+from ift.inference.posterior import Posterior, Spectra
+from ift.runtime import Array, Seed
 from ift.spaces.arrays import chunks
 
-_TOTAL_SAMPLE_CELLS = 2e6
+
+class LogPosterior(Protocol):
+    """The nearly Gaussian posterior of ln ρ."""
+
+    spectrum: Spectra
+    converged: bool
+    spare_rng: np.random.Generator
+
+    @property
+    def mean(self) -> Field: ...
+    @property
+    def std(self) -> Field: ...
+    @property
+    def log_evidence(self) -> Any: ...
+    @property
+    def log_evidence_error(self) -> Any: ...
+    def samples(self, n: int, rng: Seed = None) -> Field: ...
+    def variance_of_sum(self, weights: Array) -> float: ...
 
 
 class LogNormalPosterior(Posterior):
@@ -22,7 +38,9 @@ class LogNormalPosterior(Posterior):
     dispersion: float | None = None
     """For counts: their variance is λ + dispersion · λ²."""
 
-    def __init__(self, log: FittedPosterior) -> None:
+    def __init__(self, log: LogPosterior, sampled_cells: float = 2e6) -> None:
+        """`total_error` draws samples with about `sampled_cells` cells in all."""
+        self._sampled_cells = sampled_cells
         self.log, self.spectrum, self.converged = log, log.spectrum, log.converged
         self.evidence_correction: Callable[[], float] = lambda: 0.0
 
@@ -49,7 +67,7 @@ class LogNormalPosterior(Posterior):
         """The standard deviation of `total`: its linear part exactly, and the rest from samples."""
         space, rng = self.mean.space, self.log.spare_rng
         rest = []
-        for rows in chunks(int(np.clip(_TOTAL_SAMPLE_CELLS / space.size, 8, 1000)), space.size):
+        for rows in chunks(int(np.clip(self._sampled_cells / space.size, 8, 1000)), space.size):
             logs = self.log.samples(rows.stop - rows.start, rng)
             rest.append((np.exp(logs) - self.mean * (logs - self.log.mean)).integrate())
         linear = self.log.variance_of_sum((self.mean.values * space.cell_volume).ravel())

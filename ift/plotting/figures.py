@@ -15,6 +15,7 @@ from ift.plotting.detections import detection_panels
 from ift.plotting.lines import coefficient_panel, line_panel, spectrum_panel
 from ift.plotting.maps import colour_range, map_panels, point_panels
 from ift.plotting.panel import Measured, Panel, literal
+from ift.plotting.photons import logarithmic, photon_panels
 from ift.sampling import NestedResult
 from ift.spaces import HarmonicSpace, Space, Spectrum
 from ift.storage import atomic
@@ -44,6 +45,9 @@ def plot(
         return _completed(plot_nested(thing, **options), path, title)
     if options:
         raise TypeError(f"plot got options that only a NestedResult takes: {', '.join(options)}")
+    if isinstance(thing, Posterior) and hasattr(thing, "diffuse") and hasattr(thing, "expected"):
+        spectra = _spectrum_panels(thing.spectrum, thing.mean.space, data and logarithmic(data))
+        return compose(photon_panels(thing, data, truth) + spectra, path, title=title)
     if isinstance(thing, Posterior) and hasattr(thing, "model") and hasattr(thing, "catalog"):
         return compose(detection_panels(thing, data), path, title=title)
     if isinstance(thing, Posterior):

@@ -1,0 +1,174 @@
+"""A solver for blurred counts whose weight varies over the map, with no set-up cost.
+
+Where the weight w is even, K⁻¹ is the stationary filter 1 / (1 + w P T²), with T the gain of the
+PSF. The preconditioner blends that filter at a few levels of w. It filters, blends and filters
+again, so that the blending lets none of the strong large-scale signal through.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ift.inference.marginal import Marginal
+from ift.inference.photons.observations import Stacked
+from ift.inference.photons.optics import Optics
+from ift.operators import Convolution, LinearOperator
+from ift.operators.algebra import Scaled, links_of
+from ift.runtime import Array
+from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
+from ift.solvers.dense import DenseRoute
+from ift.solvers.gaussian import GaussianSolver
+from ift.solvers.model import Model, Stencils, sparse_map
+from ift.solvers.routes import Route
+from ift.solvers.variance import sampled_variance
+from ift.spaces.arrays import flattened
+
+_LEVEL_RATIO, _MOST_LEVELS = 25.0, 6
+_STEPS_BEFORE_RESCUE = 40
+_VARIANCE_SAMPLES, _VARIANCE_TOLERANCE = 48, 0.1
+_TRANSFER_BINS = 64
+
+
+@dataclass
+class Coverage:
+    """A response as a blur of squared gain `transfer` at `k`, after which each datum is a mean."""
+
+    means: Any
+    k: Array
+    transfer: Array
+    drags: bool = False
+    """Whether a solve has been slow, as it is where very bright points blind the data."""
+
+    @classmethod
+    def of(cls, R: LinearOperator, optics: Optics) -> "Coverage | None":
+        """None if the response is not of that kind, or leaves holes."""
+        rows, modes = _without_blur(R), R.domain.eigenmodes
+        if rows is None or len(modes.wavenumbers) > 1 or rows.data.min() < 0:
+            return None
+        if min(rows.sum(axis=0).min(), rows.sum(axis=1).min()) <= 0:
+            return None
+        point = np.zeros(R.domain.size)
+        point[optics.typical_cell] = 1
+        seen_twice = optics.correlate(optics.apply(point[None])[0] / optics.flat)
+        before, after = modes.project(np.reshape([point, seen_twice], (2, *modes.cells)))
+        k = modes.wavenumbers[0].ravel()
+        bins = np.unique((_TRANSFER_BINS * k / k.max()).astype(int), return_inverse=True)[1]
+        weights = before.ravel() ** 2 + 1e-9 * before.max() ** 2
+        gains = np.bincount(bins, (before * after).ravel()) / np.bincount(bins, weights)
+        gains *= point @ optics.volumes / (seen_twice @ optics.volumes)
+        means = rows.multiply(1 / rows.sum(axis=1)[:, None]).tocsr()
+        return cls(means, np.bincount(bins, k) / np.bincount(bins), np.clip(gains, 0, 1))
+
+    def gains(self, modes: Any) -> Array:
+        return np.interp(modes.wavenumbers[0], self.k, self.transfer)
+
+
+class LevelRoute(Route):
+    """Conjugate gradients on K. The `general` route takes over if they drag on."""
+
+    def __init__(self, model: Model, coverage: Coverage, general: Route) -> None:
+        super().__init__(model)
+        assert model.prior.nearby is not None
+        self._coverage, self._general = coverage, general
+        self._read, self._spread = sparse_map(coverage.means), sparse_map(coverage.means.T)
+        self._flat = model.response.apply(np.ones((1, model.prior.size)))[0]
+        self._weight = np.maximum(self._spread(self._flat[None] ** 2)[0], 1e-30)
+        self._waves = model.prior.nearby()
+        modes = self._waves.modes
+        self._gain = self._waves.power * coverage.gains(modes) * modes.cells_per_volume
+        # Below the lowest level, even the longest waves are lost in the noise.
+        high = self._weight.max()
+        low = np.clip(0.1 / self._gain.max(), self._weight.min(), high / 2)
+        count = min(2 + int(np.log(high / low) / np.log(_LEVEL_RATIO)), _MOST_LEVELS)
+        levels = np.geomspace(low, high, count)
+        self._blends = [np.interp(self._weight, levels, row) for row in np.diag(levels)]
+        self._blends[0] *= np.minimum(self._weight / low, 1)
+        self._shares = [(1 - (1 + w * self._gain) ** -0.5) / modes.cells_per_volume for w in levels]
+        self._project = flattened(modes.project, modes.cells)
+        self._synthesize = flattened(modes.synthesize, modes.shape)
+
+    def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
+        share = min(10 * tolerance, 0.15)
+        if not self._coverage.drags:
+            with suppress(SolveError):
+                return conjugate_gradient(
+                    self.model.data_covariance,
+                    data,
+                    tolerance,
+                    precondition=self.rough_inverse,
+                    offset=offset,
+                    is_settled=lambda x, residual: row_norm(residual) <= share * row_norm(x),
+                    max_iterations=_STEPS_BEFORE_RESCUE,
+                )
+        self._coverage.drags = True
+        return self._general.solve(data, tolerance, offset)
+
+    def rough_inverse(self, data: Array) -> Array:
+        if self._coverage.drags:
+            return self._general.rough_inverse(data)
+        signal = self._spread(self._flat * data) / self._weight
+        waves, kept, smooth = self._project(signal), np.zeros_like(signal), 0
+        for share, blend in zip(self._shares, self._blends, strict=True):
+            part = blend * (signal - self._synthesize(share.ravel() * waves))
+            kept += part
+            smooth += share.ravel() * self._project(part)
+        kept -= self._synthesize(smooth)
+        return data + self._flat * self._read(kept / self._weight - signal)
+
+    def rough_variance(self, rng: np.random.Generator) -> Array:
+        """The variance that each cell would have if its own weight held everywhere."""
+        levels = np.geomspace(self._weight.min(), 1.01 * self._weight.max(), 16)
+        modes, power = self._waves.modes, self._waves.power
+        variances = [np.mean(modes.variance(power / (1 + w * self._gain))) for w in levels]
+        return np.interp(np.log(self._weight), np.log(levels), variances)
+
+    def variance(self, rng: np.random.Generator) -> Array:
+        stencils = Stencils(self._coverage.means, self._coverage.gains, False) * self._flat
+        model = replace(self.model, response=replace(self.model.response, stencils=stencils))
+        return sampled_variance(
+            model, lambda n: self.deviations(n, rng, _VARIANCE_TOLERANCE), _VARIANCE_SAMPLES
+        )
+
+
+class _LevelSolver(GaussianSolver):
+    def __init__(self, model: Model, tolerance: float | None, coverage: Coverage) -> None:
+        super().__init__(model, tolerance)
+        self._coverage, self._levels = coverage, None
+
+    def route(self, task: str) -> Route:
+        general = super().route(task)
+        if task == "evidence" or isinstance(general, DenseRoute):
+            return general
+        self._levels = self._levels or LevelRoute(self.model, self._coverage, general)
+        return self._levels
+
+
+@dataclass(frozen=True)
+class LevelMarginal(Marginal):
+    """A marginal posterior whose solves take the `LevelRoute`."""
+
+    coverage: Coverage
+
+    @cached_property
+    def solver(self) -> GaussianSolver:
+        return _LevelSolver(super().solver.model, self.tolerance, self.coverage)
+
+
+def _without_blur(R: LinearOperator) -> Any:
+    """The sparse matrix that is left of R without its convolutions, if any is."""
+    from scipy.sparse import eye_array, vstack
+
+    if isinstance(R, Scaled):
+        return _without_blur(R.inner)
+    matrix = eye_array(R.target.size, format="csr")
+    for link in (link for link in links_of(R) if not isinstance(link, Convolution)):
+        parts = (
+            list(map(_without_blur, link.blocks)) if isinstance(link, Stacked) else [link.sparse]
+        )
+        if any(part is None for part in parts):
+            return None
+        matrix = matrix @ vstack(parts, format="csr")
+    return matrix

@@ -1,0 +1,129 @@
+"""The posterior of the points, as a field and as a catalogue. Points count as independent."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from ift.field import Field
+from ift.inference.detection.catalog import SourceFlag, catalog_table
+from ift.inference.photons.placing import moved_inside, nearest_cells
+from ift.inference.photons.points import PointFit
+from ift.inference.posterior import Posterior
+from ift.runtime import Array, Seed
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+Draw = tuple[Array, Array]
+"""The positions and fluxes of all candidates, with a flux of 0 for those that are no points."""
+
+_POSITION_NODES = 128
+# A point is incomplete if it gives less than this share of the counts that it would nearby.
+_COMPLETE = 0.9
+
+
+class PointPosterior(Posterior):
+    """The flux of the points in each cell, over the cell's volume."""
+
+    extra_parts = ("total", "total_error")
+    log_evidence = None
+
+    def __init__(self, fit: PointFit, rng: np.random.Generator) -> None:
+        self.optics, self.found, self._population = fit.optics, fit.found, fit.population
+        self.belief, self._rng = fit.population.belief(fit.found), rng
+        self.roots = np.linalg.cholesky(fit.found.covariances)
+        self.total = float(self.belief.mean.sum())
+        self.total_error = float(np.sqrt(self.belief.variance.sum()))
+
+    @cached_property
+    def mean(self) -> Field:  # type: ignore[override]
+        owners, cells, chances = self._chances
+        return self._density(cells, chances * self.belief.flux[owners])
+
+    @cached_property
+    def std(self) -> Field:  # type: ignore[override]
+        owners, cells, chances = self._chances
+        in_cell = self.belief._replace(
+            probability=chances, flux=self.belief.flux[owners], error=self.belief.error[owners]
+        )
+        return np.sqrt(self._density(cells, in_cell.variance / self.optics.volumes[cells]))
+
+    @property
+    def log_occam(self) -> float:
+        """ln of the evidence with the points free, over that with them fixed at their means."""
+        at_mean = self.found.log_likelihood(self.belief.mean[:, None])[:, 0]
+        gains = np.logaddexp(0, self.belief.log_odds) - at_mean
+        return float(gains.sum() - self._population.visible_count)
+
+    def draw(self, rng: np.random.Generator) -> Draw:
+        belief, count = self.belief, len(self.found)
+        # A gamma distribution has the right mean and variance, and is never negative.
+        fluxes = rng.gamma((belief.flux / belief.error) ** 2, belief.error**2 / belief.flux)
+        positions = self._scattered(rng.standard_normal((count, 1, self.optics.space.ndim)))
+        return positions[:, 0], fluxes * (rng.random(count) < belief.probability)
+
+    def painted(self, draws: Sequence[Draw]) -> Field:
+        space = self.optics.space
+        maps = [self._density(nearest_cells(space, at), fluxes).values for at, fluxes in draws]
+        return Field(space, np.array(maps))
+
+    def table(self, min_probability: float, wcs: Any) -> "Table":
+        found, belief, space = self.found, self.belief, self.optics.space
+        gains = self.optics.gain[nearest_cells(space, found.positions)]
+        flags = SourceFlag.BLENDED * found.is_blended + SourceFlag.INCOMPLETE * self._is_cut(gains)
+        measured = {"flux": (belief.flux, belief.error)}
+        measured["counts"] = (gains * belief.flux, gains * belief.error)
+        table = catalog_table(
+            space,
+            found.positions,
+            found.covariances,
+            measured,
+            snr=found.snr,
+            log_bayes=belief.log_odds - np.log(self._population.count),
+            probability=belief.probability,
+            flags=flags,
+            wcs=wcs,
+        )
+        table.meta |= {
+            "expected_count": self._population.count,
+            "psf_width": float(self.optics.width),
+        }
+        return table[table["probability"] >= min_probability]
+
+    def _is_cut(self, gains: Array) -> Array:
+        """Whether an edge or a gap takes some of each point's light."""
+        if not len(gains):
+            return np.zeros(0, bool)
+        space = self.optics.space
+        patches = space.patches(self.found.positions, 2 * self.optics.width)
+        return gains < _COMPLETE * patches.take(self.optics.gain.reshape(space.shape)).max(axis=1)
+
+    @cached_property
+    def _chances(self) -> tuple[Array, Array, Array]:
+        """Pairs of a candidate and a cell, and the chance that it is a point in that cell."""
+        from scipy.stats.qmc import Sobol
+
+        space = self.optics.space
+        nodes = Sobol(space.ndim, scramble=False).random(_POSITION_NODES) + 0.5 / _POSITION_NODES
+        cells = nearest_cells(space, self._scattered(ndtri(nodes)[None]))
+        pairs = np.arange(len(cells))[:, None] * space.size + cells
+        pairs, hits = np.unique(pairs, return_counts=True)
+        owners, cells = np.divmod(pairs, space.size)
+        return owners, cells, self.belief.probability[owners] * hits / _POSITION_NODES
+
+    def _scattered(self, normal: Array) -> Array:
+        """Positions of shape (candidates, draws, ndim), from standard normal numbers."""
+        offsets = normal @ self.roots.swapaxes(1, 2)
+        return moved_inside(self.optics.space, self.found.positions[:, None], offsets)
+
+    def _density(self, cells: Array, fluxes: Array) -> Field:
+        space = self.optics.space
+        values = np.bincount(cells, fluxes, space.size) / self.optics.volumes
+        return Field(space, values.reshape(space.shape))
+
+    def _draw(self, n: int, rng: Seed) -> Field:
+        generator = self._rng if rng is None else np.random.default_rng(rng)
+        return self.painted([self.draw(generator) for _ in range(n)])
