@@ -26,6 +26,7 @@ Companion: TypeAlias = float | Array | str | os.PathLike[str]
 
 _FITS_NAME = re.compile(r".*\.(fits?|fts|fz|uvfits)(\.(gz|bz2))?", re.IGNORECASE)
 _NOT_READ = {
+    ".uvfits": "holds visibilities, not an image: use `ift resolve`, or ift.read_uvfits",
     ".npz": "is an archive of arrays: ift.load opens results; save other arrays as .npy",
     **dict.fromkeys([".xlsx", ".xls", ".ods"], "is a spreadsheet: save it as 'CSV UTF-8'"),
 }

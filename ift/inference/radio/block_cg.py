@@ -1,0 +1,85 @@
+"""Conjugate gradients whose right-hand sides share their search directions.
+
+Good data make a few hundred directions very stiff. One right-hand side needs several steps for each
+of them; a block needs about as many products in all, so the other members come almost free. The
+residuals are kept as an orthonormal basis (Dubrulle 2001), since they soon become nearly dependent.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ift.runtime import Array, progress_bar
+from ift.solvers import SolveError
+from ift.spaces.arrays import ArrayMap
+
+MOST_STEPS = 2000
+# What a solve has left to gain is taken to be what it gained in this last share of its steps.
+_RECENT_SHARE, _LEAST_RECENT = 0.2, 3
+_NEARLY_DEPENDENT = 1e-10
+
+
+@dataclass(frozen=True)
+class BlockSolution:
+    x: Array
+    converged: bool
+    mixtures: list[Array]
+    """For each step, the earlier residuals in terms of the new basis."""
+    curvatures: list[Array]
+    """For each step, A between its directions."""
+
+    def shifted_products(self, shifts: Array) -> Array:
+        """bᵀ(A + t)⁻¹b for each shift t and row b, from the recurrence of the solve alone."""
+        shift = shifts[:, None, None] * np.eye(len(self.curvatures[0]))
+        # In the bases A is block tridiagonal: eliminate its blocks from the last to the first.
+        rest = shift
+        for i in range(len(self.curvatures) - 1, 0, -1):
+            link, before = self.mixtures[i], self.curvatures[i - 1]
+            pivot = self.curvatures[i] + rest + link.T @ before @ link
+            rest = shift - before @ link @ np.linalg.solve(pivot, (link.T @ before)[None])
+        first = self.mixtures[0]
+        return np.einsum("ij,tjk,ik->ti", first, np.linalg.inv(self.curvatures[0] + rest), first)
+
+
+def block_cg(
+    apply: ArrayMap,
+    rhs: Array,
+    enough: float | Array,
+    share: float | Array = 0.0,
+    most_steps: int = MOST_STEPS,
+) -> BlockSolution:
+    """Solve A x = b for each row b of `rhs`.
+
+    A row is done when its error e has eᵀA e under about `enough` + `share` · xᵀA x.
+    """
+    residuals, basis = _factored(rhs)
+    x, directions, gains = np.zeros_like(rhs), basis, []
+    mixtures, curvatures = [residuals], []
+    with progress_bar("solving") as bar:
+        for step in range(1, most_steps + 1):
+            products = apply(directions)
+            curvatures.append(directions @ products.T)
+            inverse = np.linalg.inv(curvatures[-1])
+            lengths = residuals @ inverse
+            x += lengths @ directions
+            gains.append(np.sum(lengths * residuals, axis=1))
+            recent = np.sum(gains[-max(_LEAST_RECENT, int(_RECENT_SHARE * step)) :], axis=0)
+            if step > _LEAST_RECENT and np.all(recent <= enough + share * np.sum(gains, axis=0)):
+                return BlockSolution(x, True, mixtures, curvatures)
+            mixture, basis = _factored(basis - inverse @ products)
+            residuals, directions = residuals @ mixture, basis + mixture.T @ directions
+            mixtures.append(mixture)
+            bar.update()
+    return BlockSolution(x, False, mixtures[:-1], curvatures)
+
+
+def _factored(rows: Array) -> tuple[Array, Array]:
+    """A small matrix and orthonormal rows, whose product is `rows`."""
+    gram = rows @ rows.T
+    if not np.isfinite(gram).all():
+        raise SolveError("the solve met NaN or infinity: check the units of the data and the noise")
+    squares, axes = np.linalg.eigh(gram)
+    if squares[0] > _NEARLY_DEPENDENT * squares[-1]:
+        return axes * np.sqrt(squares), (axes / np.sqrt(squares)).T @ rows
+    basis, mixture = np.linalg.qr(rows.T)
+    return mixture.T, np.ascontiguousarray(basis.T)
