@@ -60,7 +60,8 @@ def phase_centre(hdus: fits.HDUList, axes: dict[str, int], entry: Any, path: Pat
     equinox = float(year[0]) if year else 2000.0
     frame = keyword(header, "RADESYS")
     if frame not in ("ICRS", "FK4", "FK5"):
-        frame = "FK4" if equinox < 1984 else "FK5"
+        # Radio positions that are called J2000 are tied to the ICRS, which is 20 mas from FK5.
+        frame = "FK4" if equinox < 1984 else "ICRS" if equinox == 2000 else "FK5"
     return PhaseCentre(float(ra) % 360, float(dec), frame, equinox)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import AsinhNorm, Normalize
+from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
@@ -16,8 +16,6 @@ from ift.plotting.panel import Panel, literal
 from ift.runtime import Array
 
 _MOST_DOTS = 20_000
-# The colour scale is linear up to this share of the peak, and logarithmic beyond.
-_LINEAR_SHARE = 0.03
 
 
 def radio_panels(posterior: Any, visibilities: Any) -> list[Panel]:
@@ -47,8 +45,8 @@ def _limits(field: Field) -> tuple[float, float]:
 
 
 def _stretch(field: Field) -> Normalize:
-    peak = field.values.max()
-    return AsinhNorm(_LINEAR_SHARE * peak, 0, peak)
+    """A square root, which shows faint emission beside a bright core."""
+    return PowerNorm(0.5, 0, field.values.max())
 
 
 def _coverage_panel(uv: Array) -> Panel:

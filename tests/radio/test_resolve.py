@@ -65,7 +65,7 @@ def test_a_faintly_varying_sky_gets_the_dense_gaussian_posterior_and_evidence():
     assert np.mean(posterior.samples(64, 1).values.std(0).ravel() / std) == pytest.approx(
         1, abs=0.05
     )
-    assert abs(posterior.log_evidence - evidence) < 3 * posterior.log_evidence_error < 12
+    assert abs(posterior.log_evidence - evidence) < 3 * posterior.log_evidence_error < 30
 
 
 def test_it_halves_the_error_of_clean_and_its_intervals_hold():

@@ -99,7 +99,9 @@ def test_one_of_several_sources_has_to_be_chosen(tmp_path):
     assert (len(found.uvw), *found.image.wcs.wcs.crval) == (600, 9, -7)
 
 
-@pytest.mark.parametrize("options", [[], ["--fov", "40mas", "--shape", "41x32", "--points"]])
+@pytest.mark.parametrize(
+    "options", [["--shape", 32], ["--fov", "40mas", "--shape", "41x32", "--points"]]
+)
 def test_the_command_puts_a_source_at_its_right_ascension_and_declination(tmp_path, options):
     run(write(tmp_path / "a.uvfits"), "-o", tmp_path / "out", "--seed", 0, *options)
     image, header = fits.getdata(tmp_path / "out/mean.fits", header=True)
@@ -109,9 +111,8 @@ def test_the_command_puts_a_source_at_its_right_ascension_and_declination(tmp_pa
     assert x < header["CRPIX1"] - 2
     assert (header["BUNIT"], image.sum()) == ("Jy/pixel", pytest.approx(2, abs=0.1))
     assert np.array_equal(ift.load(tmp_path / "out").mean.values, image)
-    if options:
-        (row,) = Table.read(tmp_path / "out/catalog.ecsv")
-        assert SkyCoord(row["ra"], row["dec"], unit="deg").separation(SOURCE).mas < 0.02
+    (row,) = Table.read(tmp_path / "out/catalog.ecsv")
+    assert SkyCoord(row["ra"], row["dec"], unit="deg").separation(SOURCE).mas < 0.02
 
 
 @pytest.mark.parametrize(
@@ -158,3 +159,10 @@ def test_the_public_files_end_with_their_causes(data_folder, tmp_path):
     output = run(data_folder / "radio/eht_m87.uvfits", "-o", tmp_path, "--no-points", status=3)
     assert "calibration" in output
     assert json.loads((tmp_path / "summary.json").read_text())["residual_correlation"] > 0.5
+
+
+def test_the_default_image_spans_the_longest_fringe_and_samples_the_finest(tmp_path):
+    found = ift.read_uvfits(write(tmp_path / "a.uvfits"))
+    fringes, pixel = 1 / np.hypot(*found.uvw[:, :2].T), found.pixel.to_value("rad")
+    assert found.image.space.shape[0] * pixel == pytest.approx(fringes.max())
+    assert 4 <= fringes.min() / pixel < 4.5

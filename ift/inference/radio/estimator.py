@@ -25,7 +25,7 @@ class Resolve(Estimator):
 
     N gives their errors, up to a common factor that is inferred unless `infer_noise` is false; None
     makes them equal. S is the covariance of ln brightness, whose spectrum is otherwise inferred.
-    `points` adds point sources, by default only if the data cannot be fitted without them. Their
+    `points` adds point sources, by default only if the diffuse sky does worse without them. Their
     catalogue gets sky positions from a `wcs` of the cells.
     """
 
@@ -72,9 +72,9 @@ class Resolve(Estimator):
             raise ValueError("every visibility is 0, so there is no sky to image")
         misfit = ImageMisfit(self._R, data, self._weights)
         posterior = self._fitted(misfit, bool(self._points), rng)
-        if self._points is None and posterior.leaves_signal:
+        if self._points is None and posterior.may_need_points:
             other = self._fitted(misfit, True, rng)
-            if other.residual_correlation < posterior.residual_correlation / 2:
+            if other.point_count and other.log_evidence > posterior.log_evidence:
                 posterior = other
         for doubt in posterior.doubts:
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)

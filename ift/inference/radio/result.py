@@ -57,15 +57,16 @@ class RadioPosterior(Posterior):
         self.doubts = [f"the fit did not converge in {fit.iterations} iterations"] * (
             not fit.converged
         )
-        self.leaves_signal = self.residual_correlation > max(_NOTABLE_CORRELATION, 4 * chance)
-        if self.leaves_signal and self.residual_correlation > _MOST_CORRELATION:
+        leaves_signal = self.residual_correlation > max(_NOTABLE_CORRELATION, 4 * chance)
+        if leaves_signal and self.residual_correlation > _MOST_CORRELATION:
             self.doubts.append(
                 "no sky in this field fits the data, so the image and its errors cannot be "
                 f"trusted: {self.residual_correlation:.0%} of the residuals' power is not noise. "
                 "The data may need calibration, or the field may be too small or too coarse"
             )
         self.converged = not self.doubts
-        self.has_points = fit.has_points
+        self.may_need_points = leaves_signal or spectrum.is_rough or not fit.converged
+        self.has_points, self.point_count = fit.has_points, len(self._sky.anchors)
         self.extra_parts += ("diffuse", "points", "catalog") * fit.has_points
 
     @cached_property

@@ -33,12 +33,20 @@ class SpectrumFit:
 
     def __init__(self, model: SpectrumModel, highest: float) -> None:
         self.model, self.parameters, self.precision = model, model.prior_mean, model.prior_precision
+        self._highest = highest
         self._is_measured = model.modes.wavenumbers[0].ravel() <= highest
 
     def waves(self) -> Waves:
         waves = self.model.prior(self.parameters).waves
         assert waves is not None
         return waves
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the last measured octave holds as much variance as the one before it."""
+        k, power = self.model.modes.wavenumbers[0], self.waves().power
+        octave = np.digitize(k, self._highest * np.array([0.25, 0.5, 1]))
+        return bool(power[octave == 2].sum() > power[octave == 1].sum())
 
     def slopes(self) -> Array:
         """The derivative of each wave's ln power by each parameter."""
