@@ -58,7 +58,8 @@ def resolve(
 
     visibilities = ift.read_uvfits(file, **reading)
     image, maps = visibilities.image, ["mean", "std"]
-    names = [*result_names(image, [*maps, "diffuse", "points"]), "catalog.ecsv"]
+    names = result_names(image, maps)
+    names += [] if points is False else ["diffuse.fits", "points.fits", "catalog.ecsv"]
     folder = ResultFolder(output, names, overwrite=overwrite, inputs=[file])
     summary = {"command": "resolve", "seed": seed} | _describe(visibilities)
     summary["options"] = reading | {"points": points, "trust_weights": trust_weights}

@@ -149,7 +149,8 @@ def _stokes_i(hdu: Any, axes: dict[str, int], rows: Array, path: Path) -> tuple[
         raise ValueError(
             f"{path} has {count:,} samples, and the limit is {MAX_SAMPLES:,}: average its channels"
         )
-    total, variance, present = 0j, 0.0, 0
+    total: Any = 0j
+    variance, present = 0.0, 0
     for hand in hands:
         parts = stored[rows, :, :, hand].astype(float)
         weight = parts[..., 2] if parts.shape[-1] == 3 else np.ones(parts.shape[:-1])

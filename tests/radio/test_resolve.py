@@ -112,6 +112,13 @@ def test_points_between_cells_are_told_from_the_diffuse_sky(tmp_path):
     assert posterior.points.mean.integrate() == pytest.approx(2.3, abs=0.05)
 
 
+def test_data_without_noise_are_fitted():
+    R, N, _, sky = observed()
+    posterior = ift.Resolve(R, N).posterior(R(sky), rng=0)
+    assert posterior.converged
+    assert np.linalg.norm(posterior.mean.values - sky) < 0.01 * np.linalg.norm(sky)
+
+
 def test_a_smooth_sky_has_no_points():
     R, N, data, _ = observed()
     assert len(ift.Resolve(R, N, points=True).posterior(data, rng=0).catalog) == 0

@@ -16,6 +16,8 @@ from ift.runtime import Array
 _FIRST_SNR, _COOLING = 30.0, 10.0
 # Beyond this signal to noise of all the data, rounding would stall the solves.
 _HIGHEST_SNR = 1e6
+# Data without noise are fitted to this share of their size, or to their stated errors if smaller.
+_FINEST_SHARE = 1e-3
 _ROUGH_STEPS = 8
 # What may be left to gain, in nats, and for each unknown that the data determine.
 _LEAST_GAIN, _GAIN_PER_FREEDOM, _SPECTRUM_GAIN = 0.05, 0.005, 0.2
@@ -102,5 +104,6 @@ class SkyFit:
     def _next_variance(self, here: Expansion) -> float:
         misfit, wanted = here.misfit, 1.0
         if self.infers_noise:
-            wanted = here.chi2 / max(misfit.count - self.freedom, 1)
+            least = min(1.0, _FINEST_SHARE**2 * misfit.empty_chi2 / misfit.count)
+            wanted = max(here.chi2 / max(misfit.count - self.freedom, 1), least)
         return max(wanted, here.variance / _COOLING, misfit.empty_chi2 / _HIGHEST_SNR**2)

@@ -57,8 +57,12 @@ class RadioPosterior(Posterior):
         self.doubts = [f"the fit did not converge in {fit.iterations} iterations"] * (
             not fit.converged
         )
-        leaves_signal = self.residual_correlation > max(_NOTABLE_CORRELATION, 4 * chance)
-        if leaves_signal and self.residual_correlation > _MOST_CORRELATION:
+        # Residuals well within the errors do no harm, as where the data have no noise.
+        shared = self.residual_correlation * min(
+            1, fit.here.chi2 / misfit.count / self.noise_scale**2
+        )
+        leaves_signal = shared > max(_NOTABLE_CORRELATION, 4 * chance)
+        if leaves_signal and shared > _MOST_CORRELATION:
             self.doubts.append(
                 "no sky in this field fits the data, so the image and its errors cannot be "
                 f"trusted: {self.residual_correlation:.0%} of the residuals' power is not noise. "
@@ -153,7 +157,7 @@ class RadioPosterior(Posterior):
         """Standard deviations to first order, and the covariance of each point's flux and place."""
         sky, cell = self._sky, self._space.volume / self._space.size
         squares: dict[str, Any] = dict.fromkeys(("log", "points", "sky", "total"), 0.0)
-        covariances = 0.0
+        covariances: Any = 0.0
         for deviation in deviations(self._fit, _SAMPLES, self._error_rng):
             log, of_points = sky.log_change(deviation), sky.point_changes(deviation)
             points = self._in_cells(of_points[:, 0])

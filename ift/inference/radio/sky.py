@@ -77,7 +77,8 @@ class Sky:
     def with_waves(self, waves: Waves) -> Sky:
         """The same sky under another spectrum."""
         ratios = np.ones(len(self.latent))
-        ratios[: waves.modes.size] = (self.waves.amplitude / waves.amplitude).ravel()
+        old, new = self.waves.amplitude.ravel(), waves.amplitude.ravel()
+        np.divide(old, new, out=ratios[: len(new)], where=new > 0)
         return replace(self, waves=waves, latent=self.latent * ratios)
 
     def with_points(self, kept: Array, found: Array) -> Sky:
