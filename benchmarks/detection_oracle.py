@@ -1,4 +1,4 @@
-"""The completeness that no detector should beat: exact odds, and every source seen alone.
+"""Near the ceiling on completeness: exact odds, and every source seen alone.
 
 The oracle knows the spectrum, the priors and the count, and the truth takes each source's
 neighbours out of the image for it. Its one approximation is a background mirrored at the edges.
