@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ift.field import Field
 from ift.io.census import read_census
 from ift.io.dataset import Dataset
 from ift.io.reading import Companion, is_map_file, read, read_beside
-from ift.operators import Convolution, Exposure, LinearOperator
+from ift.operators import Convolution, Exposure, LinearOperator, MatrixOperator
 from ift.runtime import Array
 from ift.spaces import HPSpace
 from ift.spaces.arrays import describe_bad
@@ -19,6 +20,8 @@ from ift.spaces.arrays import describe_bad
 _SIGMA_PER_FWHM = 1 / np.sqrt(8 * np.log(2))
 # A measured PSF may dip below zero by this share of its peak.
 _PSF_NOISE = 0.02
+# Under this σ, in pixels, a beam rings if it is cut off at the harmonics of a HEALPix map.
+_NARROW_BEAM = 1.2
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def read_photons(
     return PhotonMap(shown, response, counts, known, _flux_unit(exposure))
 
 
-def _blur(psf: Companion, dataset: Dataset) -> Convolution:
+def _blur(psf: Companion, dataset: Dataset) -> LinearOperator:
     space, is_file = dataset.space, isinstance(psf, str | os.PathLike)
     if not is_file and np.ndim(psf) == 0:
         sigma = float(psf) * _SIGMA_PER_FWHM  # type: ignore[arg-type]
@@ -89,6 +92,8 @@ def _blur(psf: Companion, dataset: Dataset) -> Convolution:
         if not 0 < sigma <= widest * _SIGMA_PER_FWHM:
             raise ValueError(f"the FWHM of the PSF must be above 0 and at most {widest}, not {psf}")
         sigma = np.radians(sigma) if isinstance(space, HPSpace) else sigma
+        if isinstance(space, HPSpace) and sigma < _NARROW_BEAM * space.resolution:
+            return _narrow_beam(space, sigma)
         return Convolution(space, lambda r: np.exp(-((r / sigma) ** 2) / 2))
     if isinstance(space, HPSpace):
         raise ValueError("for a HEALPix map, give the PSF as its FWHM in degrees")
@@ -107,6 +112,16 @@ def _blur(psf: Companion, dataset: Dataset) -> Convolution:
                 f"{needed[0]:.4g}″ × {needed[1]:.4g}″: rebin the PSF"
             )
     return Convolution(space, _psf_weights(image.values, space.ndim, image.source))
+
+
+def _narrow_beam(space: HPSpace, sigma: float) -> LinearOperator:
+    """A Gaussian as weights on the pixels nearby, which are positive and conserve flux."""
+    pairs = space.cell_tree.sparse_distance_matrix(
+        space.cell_tree, 4 * sigma, output_type="ndarray"
+    )
+    weights = np.exp(-((pairs["v"] / sigma) ** 2) / 2)
+    weights /= np.bincount(pairs["j"], weights)[pairs["j"]]
+    return MatrixOperator(csr_array((weights, (pairs["i"], pairs["j"]))), space, space)
 
 
 def _psf_weights(values: Array, ndim: int, source: str) -> Array:

@@ -42,9 +42,8 @@ class D3PO(D3POLight):
         **options: Any,
     ) -> None:
         self._observations = Observations(R)
-        # Points and the small scales of the field can stand in for each other, so a spectrum that
-        # is free to bend sharply would only follow the noise.
-        options.setdefault("roughness", 3.0)
+        # A spectrum that is free to peak or bend sharply can imitate the points.
+        options = {"roughness": 3.0, "peaks": False} | options
         super().__init__(self._observations.response, S, dispersion=0.0, **options)
         for name, share in (("psf_error", psf_error), ("min_probability", min_probability)):
             if not 0 <= share <= 1:

@@ -5,9 +5,10 @@ PSF. The preconditioner blends that filter at a few levels of w. It filters, ble
 again, so that the blending lets none of the strong large-scale signal through.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ from ift.operators import Convolution, LinearOperator
 from ift.operators.algebra import Scaled, links_of
 from ift.runtime import Array
 from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
-from ift.solvers.dense import DenseRoute
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model, Stencils, sparse_map
 from ift.solvers.routes import Route
@@ -30,6 +30,8 @@ _LEVEL_RATIO, _MOST_LEVELS = 25.0, 6
 _STEPS_BEFORE_RESCUE = 40
 _VARIANCE_SAMPLES, _VARIANCE_TOLERANCE = 48, 0.1
 _TRANSFER_BINS = 64
+# Up to here the general solver's dense route is both exact and quick.
+_FEW_DATA = 800
 
 
 @dataclass
@@ -69,7 +71,7 @@ class Coverage:
 class LevelRoute(Route):
     """Conjugate gradients on K. The `general` route takes over if they drag on."""
 
-    def __init__(self, model: Model, coverage: Coverage, general: Route) -> None:
+    def __init__(self, model: Model, coverage: Coverage, general: Callable[[], Route]) -> None:
         super().__init__(model)
         assert model.prior.nearby is not None
         self._coverage, self._general = coverage, general
@@ -104,11 +106,11 @@ class LevelRoute(Route):
                     max_iterations=_STEPS_BEFORE_RESCUE,
                 )
         self._coverage.drags = True
-        return self._general.solve(data, tolerance, offset)
+        return self._general().solve(data, tolerance, offset)
 
     def rough_inverse(self, data: Array) -> Array:
         if self._coverage.drags:
-            return self._general.rough_inverse(data)
+            return self._general().rough_inverse(data)
         signal = self._spread(self._flat * data) / self._weight
         waves, kept, smooth = self._project(signal), np.zeros_like(signal), 0
         for share, blend in zip(self._shares, self._blends, strict=True):
@@ -136,12 +138,13 @@ class LevelRoute(Route):
 class _LevelSolver(GaussianSolver):
     def __init__(self, model: Model, tolerance: float | None, coverage: Coverage) -> None:
         super().__init__(model, tolerance)
-        self._coverage, self._levels = coverage, None
+        self._coverage = coverage
+        self._levels: Route | None = None
 
     def route(self, task: str) -> Route:
-        general = super().route(task)
-        if task == "evidence" or isinstance(general, DenseRoute):
-            return general
+        general = partial(super().route, task)
+        if task == "evidence" or self.model.response.size <= _FEW_DATA:
+            return general()
         self._levels = self._levels or LevelRoute(self.model, self._coverage, general)
         return self._levels
 

@@ -75,6 +75,11 @@ class Optics:
         """For each cell, Σ `data` × the image of a unit flux in it."""
         return self._transpose(data[None])[0] / self.volumes
 
+    def widened(self, counts: Array) -> Array:
+        """Expected counts, blurred twice more."""
+        density = self.correlate(counts / self.flat) / np.maximum(self.gain, 1e-9 * self.gain.max())
+        return self.apply(density[None])[0]
+
     def counts(self, positions: Array, fluxes: Array) -> Array:
         """The expected counts of these points."""
         if not len(positions):

@@ -12,7 +12,7 @@ from ift.spaces import Space
 from ift.spaces.arrays import chunks
 
 # In cells.
-_REACH, _KERNEL_WIDTH = 3.0, 1.6
+_REACH, _KERNEL_WIDTH = 3.0, 1.8
 _NUGGET = 1e-9
 
 

@@ -116,7 +116,7 @@ class PointPosterior(Posterior):
 
     def _scattered(self, normal: Array) -> Array:
         """Positions of shape (candidates, draws, ndim), from standard normal numbers."""
-        offsets = normal @ self.roots.swapaxes(1, 2)
+        offsets = normal @ self.roots.swapaxes(1, 2) * self.optics.is_resolved
         return moved_inside(self.optics.space, self.found.positions[:, None], offsets)
 
     def _density(self, cells: Array, fluxes: Array) -> Field:

@@ -31,10 +31,10 @@ class PointFit(Rest):
         self.found = Candidates.at(np.zeros((0, optics.space.ndim)))
         self.light = np.zeros(optics.size)
         """The expected counts of the points."""
-        self.expected = background
+        self.expected, self._doubt = background, np.zeros(optics.size)
 
     def errors(self, errors: Errors) -> Errors:
-        variance = errors.N.diagonal().values + (self._psf_error * self.light) ** 2
+        variance = errors.N.diagonal().values + self._doubt**2
         return Errors(Noise(errors.N.domain, np.sqrt(variance)), errors.unknown)
 
     def refit(self, point: Marginal, density: Field, is_near: bool) -> bool:
@@ -57,6 +57,8 @@ class PointFit(Rest):
         self.found = found[is_kept]
         self.light = np.maximum(optics.counts(self.found.positions, self.found.flux), 0)
         self.expected = self._background + self.light
+        # In its wings a PSF is known less well than their faintness would suggest.
+        self._doubt = self._psf_error * np.maximum(self.light, optics.widened(self.light))
         moves = np.append(np.abs(found.change) / found.error, 0)
         return (
             is_near
@@ -70,7 +72,7 @@ class PointFit(Rest):
         rate = diffuse + self.expected
         return Scene(
             counts=self._counts,
-            weights=rate / (rate + (self._psf_error * self.light) ** 2),
+            weights=rate / (rate + self._doubt**2),
             diffuse=diffuse,
             rest=np.array(self.expected),
             sigma=noise_of(point),
