@@ -1,7 +1,8 @@
 """What every layer shares: array and seed types, threads, progress bars, the warning."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeAlias
@@ -35,6 +36,20 @@ def set_threads(count: int) -> None:
 def threads_for(size: int) -> int:
     """How many threads a job on `size` elements should use."""
     return _threads if size >= _THREADED_SIZE else 1
+
+
+def in_threads(work: Callable[[slice], None], count: int, step: int, size: int) -> None:
+    """Call `work` on `count` items, `step` at a time, with the threads for a job of this `size`."""
+    threads = min(threads_for(size), -(-count // step))
+
+    def share(thread: int) -> None:
+        for start in range(thread * step, count, threads * step):
+            work(slice(start, start + step))
+
+    with ThreadPoolExecutor(max(threads - 1, 1)) as pool:
+        others = pool.map(share, range(1, threads))
+        share(0)
+        list(others)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ift.runtime import Array, progress_bar
+from ift.runtime import Array, blas_threads, progress_bar
 from ift.spaces.arrays import ArrayMap
 
 MAX_ITERATIONS = 20_000
@@ -34,13 +34,14 @@ def checked_tolerance(tolerance: float | None, default: float) -> float:
 
 def row_dot(a: Array, b: Array) -> Array:
     """The scalar product of each pair of rows, as a column."""
-    return np.einsum("ij,ij->i", a, b)[:, None]
+    return np.vecdot(a, b)[:, None]
 
 
 def row_norm(a: Array) -> Array:
     return np.sqrt(row_dot(a, a))
 
 
+@blas_threads()
 def conjugate_gradient(
     apply: Callable[[Array], tuple[Array, Array]],
     rhs: Array,
@@ -61,9 +62,9 @@ def conjugate_gradient(
     direction = np.array(precondition(residual) if precondition else residual)
     energy = row_dot(residual, direction)
     floor = _ROUNDING**2 * energy
-    error = _ErrorEstimate(offset, np.sqrt(np.abs(energy)))
+    error = _ErrorEstimate(np.asarray(offset, rhs.dtype), np.sqrt(np.abs(energy)))
     done = np.zeros(energy.shape, bool)
-    answer: Array = np.asarray(offset)
+    answer: Array = np.asarray(offset, rhs.dtype)
 
     with progress_bar("solving") as bar:
         for iteration in range(1, max_iterations + 1):

@@ -15,7 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ift.runtime import Array
+from ift.solvers.ordering import Groups
 from ift.solvers.probing import probe_diagonal
+from ift.solvers.sparse import sparse_maps
 from ift.spaces import Space
 from ift.spaces.arrays import ArrayMap, flattened, outer
 from ift.spaces.modes import Modes
@@ -23,6 +25,9 @@ from ift.spaces.spectrum import Profile
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+SINGLE_PRECISION_RANGE = 3000.0
+"""Up to this ratio of a datum to its noise, single precision resolves that noise amply."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ class Prior:
     """A covariance close to C that is diagonal in the space's eigenmodes."""
 
     @classmethod
-    def of_waves(cls, waves: Waves, nearby: Callable[[], Waves]) -> Prior:
+    def of_waves(cls, waves: Waves, nearby: Callable[[], Waves] | None) -> Prior:
         cells = waves.modes.cells
         return cls(
             math.prod(cells),
@@ -134,8 +139,8 @@ class Stencils:
     """The blur's squared gain on each wave, if there is a blur."""
     is_exact: bool = True
     """Whether that is the whole truth, and not only close to it."""
-    neighbours: dict[int, Array] = field(default_factory=dict)
-    """Each datum's nearest ones, by their number; kept through changes of prior and noise."""
+    groups: list[Groups] = field(default_factory=list)
+    """The data's neighbours, once they are found; kept through changes of prior and noise."""
 
     def __mul__(self, factors: Array | float) -> Stencils:
         rows = self.rows.copy()
@@ -162,7 +167,7 @@ class Response:
 
     @classmethod
     def of_rows(cls, rows: csr_array) -> Response:
-        return cls(rows.shape[0], sparse_map(rows), sparse_map(rows.T), Stencils(rows))
+        return cls(rows.shape[0], *sparse_maps(rows), Stencils(rows))
 
     @property
     def rows(self) -> csr_array | None:
@@ -191,7 +196,7 @@ class Response:
     def learn_from(self, other: Response) -> None:
         """Take over the neighbours of a response whose data lie in the same places."""
         if self.stencils and other.stencils:
-            self.stencils.neighbours.update(other.stencils.neighbours)
+            self.stencils.groups[:] = other.stencils.groups
 
     def scaled(self, factors: Array) -> Response:
         """With each datum multiplied by its factor."""
@@ -217,19 +222,22 @@ class Model:
         noise = self.noise.apply(data) if self.noise else data
         return self.response.apply(signal) + noise, signal
 
+    @cached_property
+    def single(self) -> tuple[Model, float] | None:
+        """This model in single precision, and the unit of its signal, if that loses nothing."""
+        waves, rows = self.prior.waves, self.response.rows
+        if waves is None or rows is None or self.noise or waves.modes.mean_square is None:
+            return None
+        unit = math.sqrt(waves.variance())
+        if not 0 < unit * np.abs(rows.data).max(initial=0) < SINGLE_PRECISION_RANGE:
+            return None
+        power = waves.power / waves.power.max()
+        # Numbers near the bottom of the range are slow to compute with.
+        power = np.where(power > 1e-20, waves.power / unit**2, 0).astype(np.float32)
+        response = Response.of_rows((rows * unit).astype(np.float32))
+        return Model(Prior.of_waves(Waves(waves.modes, power), None), response), unit
+
     def sample_noise(self, count: int, rng: np.random.Generator) -> Array:
         if self.noise:
             return self.noise.sample(count, rng)
         return rng.standard_normal((count, self.response.size))
-
-
-def sparse_map(matrix: csr_array) -> ArrayMap:
-    """A sparse matrix as a map of rows."""
-
-    def apply(rows: Array) -> Array:
-        # One pass over a full matrix serves a whole batch; a thin one is not worth the transposes.
-        if rows.shape[1] > 2048 and (len(rows) < 3 or matrix.nnz < 4 * max(matrix.shape)):
-            return np.stack([matrix @ row for row in rows])
-        return np.ascontiguousarray((matrix @ rows.T).T)
-
-    return apply

@@ -1,31 +1,31 @@
 """A sparse factor L with LᵀL close to K⁻¹, from each datum's nearest neighbours (Vecchia's).
 
-The data are taken in a shuffled order, so that the first lie far apart and the last fill in the
-detail. Row i of L subtracts from datum i what its nearest predecessors predict, and divides by the
-error of that prediction. This needs only distances and the covariance of pairs of cells, and copes
-with holes, scattered points and uneven noise alike.
+The data are taken in small groups, of which the first lie far apart and the last fill in the
+detail. L subtracts from each datum what the nearest earlier ones predict, and divides by the error
+of that prediction. A group shares its neighbours, and so one small Cholesky factor. This needs only
+distances and the covariance of pairs of cells, and copes with holes, scattered points and uneven
+noise alike.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ift.runtime import Array, threads_for
-from ift.solvers.model import Model, Stencils, Waves
+from ift.runtime import Array, in_threads
+from ift.solvers.model import SINGLE_PRECISION_RANGE, Model, Stencils, Waves
+from ift.solvers.ordering import Groups, grouped
 from ift.spaces.modes import PairCovariance
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# Each search tree holds this many times the data of the one before.
-_GROWTH = 1.3
+_NEIGHBOURS = 28
 _WIDEST_STENCIL = 16
-# Small systems are solved side by side, as many as fit in the cache.
-_SIDE_BY_SIDE = 1024
+# Groups are treated side by side, as many as fit in the cache.
+_SIDE_BY_SIDE = 512
 
 
 def has_neighbours(model: Model) -> bool:
@@ -40,32 +40,73 @@ def has_neighbours(model: Model) -> bool:
     )
 
 
-def neighbour_factor(model: Model, count: int) -> csr_array:
-    """L from `count` neighbours. It is triangular in the shuffled order."""
-    from scipy.sparse import csr_array
+class NeighbourFactor:
+    """L for one model. It is triangular in the order of the groups."""
 
-    stencils, size = model.response.stencils, model.response.size
-    assert stencils is not None
-    cells, weights = _padded(stencils.rows)
-    if stencils.gains is not None:
-        # Near an open edge a blur loses signal, which a stationary covariance would not know.
-        weights = weights * _edge_loss(model, stencils)
-    terms = [stencils.blurred(waves) for waves in model.prior.terms]
-    pairs = [waves.modes.pair_covariance(waves.power) for waves in terms]
-    if count not in stencils.neighbours:
-        stencils.neighbours[count] = _predecessors(_points(terms[0], cells, weights), count)
-    members, step = stencils.neighbours[count], _SIDE_BY_SIDE // len(cells)
+    def __init__(self, model: Model) -> None:
+        from scipy.sparse import csc_array
 
-    def rows_of(start: int) -> Array:
-        chosen = members[start : start + step].T.copy()
-        present = np.where(chosen >= 0, weights.take(chosen, 1), 0)
-        return _last_rows(_column_maker(pairs, cells.take(chosen, 1), present), chosen.shape).T
+        stencils, self._size = model.response.stencils, model.response.size
+        assert stencils is not None
+        cells, weights = _padded(stencils.rows)
+        if stencils.gains is not None:
+            # Near an open edge a blur loses signal, which a stationary covariance would not know.
+            weights = weights * _edge_loss(model, stencils)
+        terms = [stencils.blurred(waves) for waves in model.prior.terms]
+        precision = np.abs(weights).sum(axis=0) ** 2
+        if not stencils.groups:
+            points = _points(terms[0], cells, weights)
+            stencils.groups.append(grouped(points, precision, _NEIGHBOURS))
+        (groups,) = stencils.groups
+        self._members, self._own = groups.members, groups.members[:, -groups.own :]
+        variance = precision.max() * sum(np.max(waves.variance()) for waves in terms)
+        dtype = np.float32 if variance < SINGLE_PRECISION_RANGE**2 else np.float64
+        pairs = [waves.modes.pair_covariance(waves.power) for waves in terms]
+        self._blocks = _blocks(pairs, cells, weights, groups, dtype)
+        places = self._members.size
+        self._add_up = csc_array(
+            (np.ones(places, dtype), self._members.ravel(), np.arange(places + 1, dtype=np.int32)),
+            (self._size + 1, places),
+        )
 
-    with ThreadPoolExecutor(threads_for(4 * size)) as pool:
-        entries = np.concatenate(list(pool.map(rows_of, range(0, size, step))))
-    used = members >= 0
-    starts = np.concatenate([[0], np.cumsum(used.sum(axis=1))]).astype(members.dtype)
-    return csr_array((entries[used], members[used], starts), (size, size))
+    @property
+    def log_det(self) -> float:
+        diagonal = self._blocks[..., -self._own.shape[1] :].diagonal(axis1=1, axis2=2)
+        return float(np.log(diagonal, dtype=float).sum())
+
+    def apply(self, rows: Array) -> Array:
+        """L r."""
+        result = np.empty((self._size + 1, len(rows)))
+        result[self._own] = self._blocks @ self._columns(rows)[self._members]
+        return result[:-1].T
+
+    def transpose(self, rows: Array) -> Array:
+        """Lᵀ r."""
+        return self._summed(self._blocks.mT @ self._columns(rows)[self._own], np.ones(()))
+
+    def squared(self, rows: Array) -> Array:
+        """LᵀL r, in one pass over the blocks."""
+        # Single precision has little range, and residuals come in any size.
+        scale = np.maximum(np.abs(rows).max(axis=1, keepdims=True), np.finfo(rows.dtype).tiny)
+        columns = self._columns(rows / scale)
+        shares = np.empty((*self._members.shape, len(rows)), columns.dtype)
+
+        def work(part: slice) -> None:
+            blocks = self._blocks[part]
+            np.matmul(blocks.mT, blocks @ columns.take(self._members[part], 0), out=shares[part])
+
+        in_threads(work, len(shares), _SIDE_BY_SIDE, size=shares.size // 4)
+        return self._summed(shares, scale)
+
+    def _columns(self, rows: Array) -> Array:
+        """With a 0 at the end of each, for the empty places."""
+        columns = np.zeros((self._size + 1, len(rows)), self._blocks.dtype)
+        columns[:-1] = rows.T
+        return columns
+
+    def _summed(self, shares: Array, scale: Array) -> Array:
+        columns = self._add_up @ shares.reshape(self._members.size, -1)
+        return np.multiply(columns[:-1].T, scale, dtype=scale.dtype, order="C")
 
 
 def _padded(rows: csr_array) -> tuple[Array, Array]:
@@ -96,53 +137,55 @@ def _points(waves: Waves, cells: Array, weights: Array) -> Array:
     return np.einsum("sd,sdx->dx", sizes / sizes.sum(axis=0), points)
 
 
-def _predecessors(points: Array, count: int) -> Array:
-    """For each datum, its nearest predecessors (−1 for none), and last the datum itself."""
-    from scipy.spatial import KDTree
+def _blocks(
+    pairs: list[PairCovariance], cells: Array, weights: Array, groups: Groups, dtype: type
+) -> Array:
+    """The rows of L for each group, over its members."""
+    count, width = groups.members.shape
+    blocks: Array = np.empty((count, groups.own, width), dtype)
+    cells, weights = (np.pad(part, [(0, 0), (0, 1)]) for part in (cells, weights))
 
-    size = len(points)
-    order = np.random.default_rng(0).permutation(size)
-    rank = np.append(np.argsort(order), size)
-    members = np.empty((size, count + 1), np.int32 if size < 2**26 else np.int64)
-    members[:, -1] = np.arange(size)
-    start, stop = 0, min(size, count)
-    while start < size:
-        known, new = np.sort(order[:stop]), np.sort(order[start:stop])
-        tree = KDTree(points[known], leafsize=count, balanced_tree=False, compact_nodes=False)
-        nearest = tree.query(points[new], count, workers=threads_for(8 * len(new)))[1]
-        found = np.append(known, size)[nearest]
-        members[new, :-1] = np.where(rank[found] < rank[new, None], found, -1)
-        start, stop = stop, min(size, int(_GROWTH * stop))
-    return members
+    def work(part: slice) -> None:
+        chosen = groups.members[part].T.copy()
+        column = _column_maker(pairs, cells.take(chosen, 1), weights.take(chosen, 1))
+        blocks[part] = _last_rows(column, chosen.shape, groups.own).transpose(2, 1, 0)
+
+    in_threads(work, count, _SIDE_BY_SIDE // len(cells), size=8 * count * len(cells) ** 2)
+    return blocks
 
 
 def _column_maker(
     pairs: list[PairCovariance], cells: Array, weights: Array
 ) -> Callable[[int], Array]:
     """A function that gives column j of each small K, from the diagonal down."""
+    first, *others = (pair(cells) for pair in pairs)
 
     def column(j: int) -> Array:
-        total = np.zeros(cells.shape[1:])[j:]
-        for pair in pairs:
-            covariance = pair(cells[:, None, j:], cells[None, :, j, None])
-            total += np.einsum("abmn,amn,bn->mn", covariance, weights[:, j:], weights[:, j])
+        lower, diagonal = np.s_[:, None, j:], np.s_[None, :, j, None]
+        covariance = sum((other(lower, diagonal) for other in others), first(lower, diagonal))
+        total = np.einsum("abmn,amn,bn->mn", covariance, weights[:, j:], weights[:, j])
         total[0] += 1
         return total
 
     return column
 
 
-def _last_rows(column: Callable[[int], Array], shape: tuple[int, ...]) -> Array:
-    """The last row of the inverse Cholesky factor of many small matrices, held in the last axis."""
+def _last_rows(column: Callable[[int], Array], shape: tuple[int, ...], count: int) -> Array:
+    """The last rows of the inverse Cholesky factors of many small matrices, transposed.
+
+    The matrices lie side by side in the last axis.
+    """
     size = shape[0]
     factor = np.empty((size, *shape))
     for j in range(size):
-        rest = column(j) - np.einsum("kmn,kn->mn", factor[:j, j:], factor[:j, j])
+        rest = column(j)
+        rest -= np.einsum("kmn,kn->mn", factor[:j, j:], factor[:j, j])
         # No prediction beats the noise, whose variance is 1; only rounding can say otherwise.
         rest[0] = np.maximum(rest[0], 1)
-        factor[j, j:] = rest / np.sqrt(rest[0])
-    row = np.empty(shape)
-    row[-1] = 1 / factor[-1, -1]
-    for j in reversed(range(size - 1)):
-        row[j] = -np.einsum("mn,mn->n", factor[j, j + 1 :], row[j + 1 :]) / factor[j, j]
-    return row
+        np.multiply(rest, rest[0] ** -0.5, out=factor[j, j:])
+    rows = np.zeros((size, count, shape[1]))
+    rows[-count:] = np.eye(count)[..., None]
+    for j in reversed(range(size)):
+        rows[j] -= np.einsum("mn,mrn->rn", factor[j, j + 1 :], rows[j + 1 :])
+        rows[j] /= factor[j, j]
+    return rows

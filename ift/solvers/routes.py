@@ -4,21 +4,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ift.runtime import Array
-from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
+from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient, row_norm
 from ift.solvers.lanczos import log_quadratic_form
 from ift.solvers.local_mean import local_mean_preconditioner
-from ift.solvers.model import Model, Waves, sparse_map
-from ift.solvers.neighbours import has_neighbours, neighbour_factor
+from ift.solvers.model import SINGLE_PRECISION_RANGE, Model, Waves
+from ift.solvers.neighbours import NeighbourFactor, has_neighbours
 from ift.solvers.probing import probe_batches
 from ift.solvers.variance import sampled_variance
-from ift.spaces.arrays import flattened
+from ift.spaces.arrays import ArrayMap, flattened
 
 _ROUNDING, _REFINEMENTS = 1e-14, 5
+_SINGLE_ROUNDING, _SINGLE_TOLERANCE = 1e-5, 1e-4
 _EXACT_TRACE_SIZE = 256
 _TRACE_PROBES = 16
 _LOCAL_MEAN_STEPS, _STEPS_BEFORE_RESCUE = 70, 300
@@ -35,8 +36,6 @@ class Estimate(NamedTuple):
 
 class Route(ABC):
     """A solver for one model. All that it takes and gives are batches of rows."""
-
-    _neighbours = 24
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -96,10 +95,8 @@ class Route(ABC):
     def log_det(self, rng: np.random.Generator) -> Estimate:
         """ln det K. With a sparse L near K^(−½), probes need find only the small ln det(L K Lᵀ)."""
         size, factor = self.model.response.size, self._factor
-        whiten, back = (
-            (sparse_map(factor), sparse_map(factor.T)) if factor is not None else (np.asarray,) * 2
-        )
-        known = 0.0 if factor is None else -2 * np.log(factor.diagonal()).sum()
+        whiten, back = (factor.apply, factor.transpose) if factor else (np.asarray,) * 2
+        known = -2 * factor.log_det if factor else 0.0
         count = size if size <= _EXACT_TRACE_SIZE else _TRACE_PROBES
         accuracy = 1e-7 if count == size else 1e-3 * np.sqrt(size) / count
         terms = np.concatenate(
@@ -114,10 +111,8 @@ class Route(ABC):
         return Estimate(float(known + terms.sum()), float(error))
 
     @cached_property
-    def _factor(self) -> Any:
-        return (
-            neighbour_factor(self.model, self._neighbours) if has_neighbours(self.model) else None
-        )
+    def _factor(self) -> NeighbourFactor | None:
+        return NeighbourFactor(self.model) if has_neighbours(self.model) else None
 
 
 class HarmonicRoute(Route):
@@ -156,7 +151,7 @@ class HarmonicRoute(Route):
 class DataRoute(Route):
     """Preconditioned conjugate gradients on K, in the space of the data.
 
-    A `single` solve repays less set-up: it takes fewer neighbours, and first tries local means for
+    A `single` solve repays less set-up: it first tries local means, for
     as long as the neighbour factor would have taken to build. `rescue` gives a route that takes
     over from a solve that drags on.
     """
@@ -166,36 +161,51 @@ class DataRoute(Route):
     ) -> None:
         super().__init__(model)
         self._rescue = rescue
-        self._neighbours = self._neighbours // 2 if single else self._neighbours
         self._local_means = local_mean_preconditioner(model) if single else None
 
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
-        run = partial(
-            conjugate_gradient,
-            self.model.data_covariance,
-            data,
-            tolerance,
-            offset=offset,
-            is_settled=_beside_error_bars(tolerance, data.shape[1]),
-        )
         if self._local_means is not None:
             with suppress(SolveError):
-                return run(precondition=self._local_means, max_iterations=_LOCAL_MEAN_STEPS)
+                return self._iterate(data, tolerance, offset, self._local_means, _LOCAL_MEAN_STEPS)
             self._local_means = None
-        run = partial(run, precondition=None if self._factor is None else self.rough_inverse)
+        precondition = self._factor.squared if self._factor else None
         if self._rescue is None:
-            return run()
+            return self._iterate(data, tolerance, offset, precondition, MAX_ITERATIONS)
         with suppress(SolveError):
-            return run(max_iterations=_STEPS_BEFORE_RESCUE)
+            return self._iterate(data, tolerance, offset, precondition, _STEPS_BEFORE_RESCUE)
         return self._rescue().solve(data, tolerance, offset)
 
-    def rough_inverse(self, data: Array) -> Array:
-        if self._factor is None:
-            return super().rough_inverse(data)
-        columns = data[0] if len(data) == 1 else data.T
-        return np.ascontiguousarray((self._factor.T @ (self._factor @ columns)).T).reshape(
-            data.shape
+    def _iterate(
+        self,
+        data: Array,
+        tolerance: float,
+        offset: Array | float,
+        precondition: ArrayMap | None,
+        max_iterations: int,
+    ) -> Solution:
+        run = partial(
+            conjugate_gradient,
+            tolerance=tolerance,
+            precondition=precondition,
+            is_settled=_beside_error_bars(tolerance, data.shape[1]),
+            max_iterations=max_iterations,
         )
+        # Rounding acts like a little more noise on the data, so single precision is mostly enough.
+        sizes = np.abs(data).max(axis=1)
+        is_in_range = sizes.min() > 1e-6 and sizes.max() < 5 * SINGLE_PRECISION_RANGE
+        if tolerance >= _SINGLE_TOLERANCE and is_in_range and self.model.single:
+            model, unit = self.model.single
+            x, answer, steps = run(
+                model.data_covariance, data.astype(np.float32), offset=offset / unit
+            )
+            answer = np.multiply(answer, unit, dtype=float)
+            lost = _SINGLE_ROUNDING * row_norm(np.broadcast_to(offset, answer.shape))
+            if np.all(lost <= tolerance * row_norm(answer)):
+                return Solution(x.astype(float), answer, steps)
+        return run(self.model.data_covariance, data, offset=offset)
+
+    def rough_inverse(self, data: Array) -> Array:
+        return self._factor.squared(data) if self._factor else super().rough_inverse(data)
 
 
 class LatentRoute(Route):

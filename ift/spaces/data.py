@@ -54,4 +54,4 @@ class _Points(HarmonicModes):
         return [1e6 * cells[..., None]]
 
     def pair_covariance(self, power: Array) -> PairCovariance:
-        return lambda a, b: np.where(a == b, power.ravel()[a], 0)
+        return lambda at: lambda a, b: np.where(at[a] == at[b], power.ravel()[at[a]], 0)

@@ -1,5 +1,6 @@
 """The only caller of ducc0's transforms on regular grids. All act on the given axes of a batch."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,11 +40,17 @@ def cosine(values: Array, axes: Sequence[int], forward: bool) -> Array:
 
 
 class Circulant:
-    """Pad with zeros to a periodic box, multiply the real transform by `transfer`, and crop."""
+    """Pad with zeros to a periodic box, multiply the real transform by `transfer`, and crop.
+
+    The transforms have the precision of `transfer`.
+    """
 
     def __init__(self, shape: tuple[int, ...], box: tuple[int, ...], transfer: Array) -> None:
         self._shape, self._box = shape, box
-        self._transfer = transfer / np.prod(box)
+        # Past its last gain a smoothing filter has nothing to transform.
+        used = np.flatnonzero(transfer.any(axis=last_axes(len(box))[:-1]))
+        self._transfer = transfer[..., : used.max(initial=0) + 1] / math.prod(box)
+        self._dtype = self._transfer.real.dtype
 
     def __call__(self, values: Array) -> Array:
         shape, box = self._shape, self._box
@@ -51,20 +58,22 @@ class Circulant:
         others = last_axes(len(shape))[:-1]
         rows: Any = (..., *(slice(size) for size in shape[:-1]), slice(None))
         if box[-1] > shape[-1]:
-            padded = np.zeros((*values.shape[:-1], box[-1]))
+            padded = np.zeros((*values.shape[:-1], box[-1]), self._dtype)
             padded[..., : shape[-1]] = values
             values = padded
         allocate = np.empty if box[:-1] == shape[:-1] else np.zeros
-        spectrum = allocate((*batch, *box[:-1], box[-1] // 2 + 1), complex)
+        spectrum = allocate((*batch, *box[:-1], box[-1] // 2 + 1), np.result_type(self._dtype, 1j))
+        band, rest = np.split(spectrum, [self._transfer.shape[-1]], axis=-1)
         threads = threads_for(2 * spectrum.size)
 
         # Rows of the padding hold only zeros, so the last axis skips them both ways.
-        fft.r2c(values, [-1], out=spectrum[rows], nthreads=threads)
+        fft.r2c(np.asarray(values, self._dtype), [-1], out=spectrum[rows], nthreads=threads)
         if others:
-            fft.c2c(spectrum, others, out=spectrum, nthreads=threads)
-        spectrum *= self._transfer
+            fft.c2c(band, others, out=band, nthreads=threads)
+        band *= self._transfer
+        rest[...] = 0
         if others:
-            fft.c2c(spectrum, others, forward=False, out=spectrum, nthreads=threads)
+            fft.c2c(band, others, forward=False, out=band, nthreads=threads)
         result = fft.c2r(spectrum[rows], [-1], lastsize=box[-1], forward=False, nthreads=threads)
         return result[..., : shape[-1]]
 

@@ -13,7 +13,8 @@ from ift.runtime import Array
 from ift.spaces import fft
 from ift.spaces.arrays import ArrayMap, chunks, last_axes, length_of, outer, wrapped
 from ift.spaces.axis import Axis
-from ift.spaces.modes import Modes, PairCovariance
+from ift.spaces.modes import Between, Modes, PairCovariance
+from ift.spaces.spectrum import Profile, evaluate
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -31,10 +32,28 @@ class GridModes(Modes):
         self._axes = axes
         self.cells = tuple(axis.cells for axis in axes)
         self.cells_per_volume = 1 / math.prod(axis.distance for axis in axes)
-        self.wavenumbers = (length_of(axis.k for axis in axes),)
         self._measure = outer(axis.measure if axis.finest else axis.measure[:1] for axis in axes)
         self.mean_square = self._measure
         self.is_exact = self.shape == self.cells
+
+    @cached_property
+    def wavenumbers(self) -> tuple[Array, ...]:  # type: ignore[override]
+        return (length_of(axis.k for axis in self._axes),)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.k) for axis in self._axes)
+
+    def evaluate(self, profiles: Sequence[Profile]) -> Array:
+        # A wave and its mirror images have the same value.
+        folded = [np.unique(np.abs(axis.k), return_inverse=True) for axis in self._axes]
+        values = evaluate(profiles[0], length_of(k for k, _ in folded))
+        for position, (_, index) in reversed(list(enumerate(folded))):
+            values = values.take(index, position)
+        return values
+
+    def joined(self, other: Modes) -> Modes | None:
+        return GridModes([*self._axes, *other._axes]) if isinstance(other, GridModes) else None
 
     def synthesize(self, amplitudes: Array) -> Array:
         return self._sum_waves(amplitudes * self._root_measure)
@@ -53,7 +72,7 @@ class GridModes(Modes):
             for size, cells in zip(box, self.cells, strict=True)
         ]
         kernel = self._kernel(power)[np.ix_(*lags)]
-        return fft.Circulant(self.cells, box, fft.real_fourier(kernel).real)
+        return fft.Circulant(self.cells, box, fft.real_fourier(kernel).real.astype(power.dtype))
 
     def points(self, cells: Array) -> list[Array]:
         columns = []
@@ -76,7 +95,12 @@ class GridModes(Modes):
         # In a table of signed lags, the place of a pair is the difference of its cells' places.
         table = self._kernel(power)[np.ix_(*(np.abs(np.arange(1 - n, n)) for n in self.cells))]
         places = np.arange(table.size).reshape(table.shape)[tuple(map(slice, self.cells))].ravel()
-        return lambda a, b: np.take(table, places[a] - (places[b] - table.size // 2))
+
+        def among(cells: Array) -> Between:
+            at = places[cells]
+            return lambda a, b: table.take(at[a] - (at[b] - table.size // 2), mode="clip")
+
+        return among
 
     def power_gains(self, weights: Array) -> Array:
         """The squared gain of centred cell weights on each wave."""
@@ -154,6 +178,7 @@ class MirroredModes(Modes):
     """The unpadded grid's own basis: cosines along open axes, plane waves along periodic ones."""
 
     def __init__(self, axes: Sequence[Axis], is_open: Sequence[bool]) -> None:
+        self._axes, self._is_open = axes, is_open
         self.cells = tuple(axis.cells for axis in axes)
         self.cells_per_volume = 1 / math.prod(axis.distance for axis in axes)
         self.wavenumbers = (
@@ -165,7 +190,7 @@ class MirroredModes(Modes):
         positions = last_axes(len(axes))
         self._open = [position for position in positions if is_open[position]]
         self._periodic = [position for position in positions if not is_open[position]]
-        self._scale = np.sqrt(
+        self._scale = math.sqrt(
             self.cells_per_volume / math.prod(self.cells[i] for i in self._periodic)
         )
         self.mean_square = np.asarray(self.cells_per_volume / math.prod(self.cells))
@@ -178,7 +203,18 @@ class MirroredModes(Modes):
 
     def filter(self, power: Array) -> ArrayMap:
         gains = power * self._scale**2
-        return lambda values: self._transform(gains * self._transform(values, True), False)
+
+        def apply(values: Array) -> Array:
+            amplitudes = self._transform(np.asarray(values, gains.dtype), forward=True)
+            amplitudes *= gains
+            return self._transform(amplitudes, forward=False)
+
+        return apply
+
+    def joined(self, other: Modes) -> Modes | None:
+        if not isinstance(other, MirroredModes):
+            return None
+        return MirroredModes([*self._axes, *other._axes], [*self._is_open, *other._is_open])
 
     def _transform(self, values: Array, forward: bool) -> Array:
         return fft.hartley(fft.cosine(values, self._open, forward), self._periodic)

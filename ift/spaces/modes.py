@@ -21,8 +21,10 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-PairCovariance = Callable[[Array, Array], Array]
-"""The covariance of pairs of cells, given as flat indices that broadcast together."""
+Between = Callable[[Any, Any], Array]
+"""The covariance of two selections from an array of cells, which broadcast together."""
+PairCovariance = Callable[[Array], Between]
+"""Takes that array, of flat indices."""
 
 
 class Blur(NamedTuple):
@@ -71,14 +73,27 @@ class Modes(ABC):
         """The product of one function of |k| for each factor, on every wave."""
         return outer(evaluate(f, k) for f, k in zip(profiles, self.wavenumbers, strict=True))
 
+    def cycles_across(self, volume: float) -> float:
+        """How many cycles a wave of wavenumber 1 makes across a cube of this `volume`."""
+        return volume ** (1 / len(self.cells))
+
     def spread(self, values: Array, factor: int) -> Array:
         """Values on the waves of one factor, broadcast to all waves."""
         later = sum(k.ndim for k in self.wavenumbers[factor + 1 :])
         return np.broadcast_to(values.reshape(values.shape + (1,) * later), self.shape)
 
     def filter(self, power: Array) -> ArrayMap:
-        """The map x -> Y diag(power) Yᵀ x."""
-        return lambda values: self.synthesize(power * self.project(values))
+        """The map x -> Y diag(power) Yᵀ x, in the precision of `power`."""
+
+        def apply(values: Array) -> Array:
+            result = self.synthesize(power * self.project(np.asarray(values, float)))
+            return np.asarray(result, power.dtype)
+
+        return apply
+
+    def joined(self, other: Modes) -> Modes | None:
+        """Waves that filter the product with `other` in one go, if there are such."""
+        return None
 
     def variance(self, power: Array) -> Array:
         """The diagonal of the kernel, as an array that broadcasts to the space."""
@@ -155,6 +170,15 @@ class ProductModes(Modes):
             after += len(factor.shape)
         return values
 
+    def evaluate(self, profiles: Sequence[Profile]) -> Array:
+        return outer(f.evaluate([p]) for f, p in zip(self.factors, profiles, strict=True))
+
+    def filter(self, power: Array) -> ArrayMap:
+        whole: Modes | None = self.factors[0]
+        for factor in self.factors[1:]:
+            whole = whole and whole.joined(factor)
+        return whole.filter(power) if whole else super().filter(power)
+
     def points(self, cells: Array) -> list[Array]:
         parts = zip(self.factors, self._split(cells), strict=True)
         return [points for factor, part in parts for points in factor.points(part)]
@@ -170,11 +194,11 @@ class ProductModes(Modes):
             pairs.append(factor.pair_covariance(line.reshape(factor.shape)))
         scale = (table[pivot] or 1.0) ** (1 - len(pairs))
 
-        def between(a: Array, b: Array) -> Array:
-            parts = zip(pairs, self._split(a), self._split(b), strict=True)
-            return scale * np.prod([pair(x, y) for pair, x, y in parts], axis=0)
+        def among(cells: Array) -> Between:
+            parts = [pair(part) for pair, part in zip(pairs, self._split(cells), strict=True)]
+            return lambda a, b: math.prod((between(a, b) for between in parts), start=scale)
 
-        return between
+        return among
 
     def _split(self, cells: Array) -> tuple[Array, ...]:
         sizes = [math.prod(factor.cells) for factor in self.factors]

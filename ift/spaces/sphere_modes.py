@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces.modes import HarmonicModes, PairCovariance
+from ift.spaces import sht
+from ift.spaces.arrays import ArrayMap
+from ift.spaces.modes import Between, HarmonicModes, PairCovariance
 
 _NODES_PER_MULTIPOLE, _TABLE_ROWS_PER_NODE = 16, 32
 
@@ -18,6 +20,22 @@ class SphereModes(HarmonicModes):
 
     def __init__(self, sphere: Any) -> None:
         super().__init__(sphere, mean_square=1 / (4 * np.pi))
+
+    def cycles_across(self, volume: float) -> float:
+        return volume**0.5 / (2 * np.pi)
+
+    def filter(self, power: Array) -> ArrayMap:
+        # Multipoles past the last that has power need no transform.
+        degrees = self.wavenumbers[0]
+        lmax = int(degrees[power != 0].max(initial=0))
+        gains, rings = power[degrees <= lmax], self._space._rings
+
+        def apply(values: Array) -> Array:
+            rows = np.asarray(values, float).reshape(-1, self._space.size)
+            result = sht.synthesis(gains * sht.synthesis_transpose(rows, lmax, rings), lmax, rings)
+            return np.asarray(result, power.dtype).reshape(values.shape)
+
+        return apply
 
     def points(self, cells: Array) -> list[Array]:
         return [np.stack([axis[cells] for axis in self._directions], axis=-1)]
@@ -34,12 +52,17 @@ class SphereModes(HarmonicModes):
         table = CubicSpline(angles, values, bc_type="clamped")(2 * np.arcsin(half_chords))
         slopes = np.diff(table)
 
-        def between(a: Array, b: Array) -> Array:
-            place = np.sqrt(sum((axis[a] - axis[b]) ** 2 for axis in self._directions)) * (rows / 2)
-            row = place.astype(np.intp)
-            return table[row] + slopes[row] * (place - row)
+        def among(cells: Array) -> Between:
+            axes = [axis[cells] * (rows / 2) for axis in self._directions]
 
-        return between
+            def between(a: Any, b: Any) -> Array:
+                place = np.sqrt(sum((axis[a] - axis[b]) ** 2 for axis in axes))
+                row = place.astype(np.intp)
+                return table[row] + slopes[row] * (place - row)
+
+            return between
+
+        return among
 
     @cached_property
     def _directions(self) -> tuple[Array, ...]:
