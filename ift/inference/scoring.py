@@ -22,7 +22,7 @@ def climb(point: Marginal, max_iterations: int, enough: float, bar: Any) -> tupl
         curvature = point.rough_curvature + missed
         if point.gradient @ np.linalg.solve(curvature, point.gradient) / 2 < enough:
             return point, True
-        step = _step_within(reach, curvature, point.gradient)
+        step = _step_within(reach, curvature, point.gradient, point.prior_precision)
         length, trial = np.abs(step).max(), point.moved(step)
         promised = step @ point.gradient - step @ curvature @ step / 2
         try:
@@ -45,14 +45,17 @@ def climb(point: Marginal, max_iterations: int, enough: float, bar: Any) -> tupl
     return point, False
 
 
-def _step_within(reach: float, curvature: Array, gradient: Array) -> Array:
-    """The Newton step, damped until no parameter moves by more than `reach`."""
+def _step_within(reach: float, curvature: Array, gradient: Array, stiffness: Array) -> Array:
+    """The Newton step, damped until no parameter moves by more than `reach`.
+
+    Damping with the prior's `stiffness` keeps the step smooth: a knot takes its neighbours along.
+    """
     damping = 0.0
     while True:
-        step = np.linalg.solve(curvature + damping * np.eye(len(gradient)), gradient)
+        step = np.linalg.solve(curvature + damping * stiffness, gradient)
         if np.abs(step).max() <= reach:
             return step
-        damping = 1.5 * damping + 0.02
+        damping = 1.5 * damping + 0.05
 
 
 def _gain(point: Marginal, trial: Marginal, step: Array) -> float:

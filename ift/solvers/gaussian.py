@@ -27,7 +27,7 @@ _ROUTES: dict[str, Callable[[Model], Route]] = {
 _DENSE_LIMITS = {
     "fit": (1500, 4e6),
     "mean": (1000, 2e7),
-    "variance": (4000, 2e8),
+    "variance": (2000, 2e8),
     "evidence": (6000, 1e9),
 }
 # Sampled variances and plain solves take this many products, which would pay for as many rows of K.

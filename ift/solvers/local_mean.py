@@ -15,7 +15,7 @@ from ift.solvers.model import Model, Waves
 from ift.spaces.arrays import ArrayMap, flattened
 
 _LEAST_COVERAGE = 0.2
-# Of the data in this range of quantiles, the best covered may have so many times the worst's weight.
+# Between these quantiles of the data, the coverage may differ by this factor.
 _BULK, _MOST_WEIGHT_RATIO = (0.05, 0.99), 4.0
 _MOST_GAPS_PER_DATUM = 0.1
 # Between irregular data a mean is off centre, and lets slopes through: at most with this power.

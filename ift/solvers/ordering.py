@@ -1,4 +1,4 @@
-"""Puts scattered points in small compact groups, from coarse to fine, and finds their neighbours."""
+"""Puts points in small compact groups, from coarse to fine, and finds their neighbours."""
 
 import math
 from typing import Any, NamedTuple
