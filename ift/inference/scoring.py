@@ -12,6 +12,8 @@ _LONGEST_STEP = 3.0
 # With many data, a gain of this much for each moves the spectrum by under a per cent.
 _GAIN_PER_DATUM = 2e-5
 _MEMORY = 0.8
+# Beside the prior, each parameter is damped by this much of its own, so that far knots stay put.
+_ANCHORING = 0.1
 
 
 def climb(point: Marginal, max_iterations: int, enough: float, bar: Any) -> tuple[Marginal, bool]:
@@ -50,7 +52,7 @@ def _step_within(reach: float, curvature: Array, gradient: Array, stiffness: Arr
 
     Damping with the prior's `stiffness` keeps the step smooth: a knot takes its neighbours along.
     """
-    damping = 0.0
+    damping, stiffness = 0.0, stiffness + _ANCHORING * np.eye(len(gradient))
     while True:
         step = np.linalg.solve(curvature + damping * stiffness, gradient)
         if np.abs(step).max() <= reach:
