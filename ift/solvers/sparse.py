@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,17 +30,14 @@ def _selection(cells: Array, weights: Array, size: int) -> tuple[ArrayMap, Array
     if len(cells) == size:
         return (lambda rows: weights * rows,) * 2
 
-    @cache
-    def sources() -> tuple[Array, Array]:
-        datum, weight = np.zeros(size, np.intp), np.zeros(size, weights.dtype)
-        datum[cells], weight[cells] = np.arange(len(cells)), weights
-        return datum, weight
+    datum, weight = np.zeros(size, np.intp), np.zeros(size, weights.dtype)
+    datum[cells], weight[cells] = np.arange(len(cells)), weights
 
     def picked(rows: Array, places: Array, factors: Array) -> Array:
         return factors * rows.take(places, axis=1, mode="clip")
 
     places = cells.astype(np.intp)
-    return lambda rows: picked(rows, places, weights), lambda rows: picked(rows, *sources())
+    return lambda rows: picked(rows, places, weights), lambda rows: picked(rows, datum, weight)
 
 
 def sparse_map(matrix: csr_array) -> ArrayMap:
