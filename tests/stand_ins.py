@@ -3,6 +3,7 @@
 import healpy
 import numpy as np
 from astropy.io import fits
+from radio import test_uvfits
 
 SOURCES = np.array([[10.0, 30.0], [30.0, 11.0], [33.0, 35.0]])
 
@@ -86,7 +87,34 @@ def exposure(name, rng):
     fits.writeto(name, np.full((20, 24), 2.0))
 
 
-# Each writes its file, and returns the true field as a function of the coordinates in array order.
+def blur(y, x):
+    return np.exp(-(y**2 + x**2) / 2) / (2 * np.pi)
+
+
+def psf(name, rng):
+    fits.writeto(name, blur(*np.mgrid[-4:5, -4:5]))
+
+
+def counts(name, rng):
+    y, x = np.indices((20, 24))
+    fits.writeto(name, rng.poisson(2 * (3 + 400 * blur(y - 8, x - 15))).astype(np.int32))
+    return {"x": 15, "y": 8, "flux": 400}
+
+
+def allsky(name, rng):
+    expected = np.full(768, 5.2)
+    expected[300] += 500
+    healpy.write_map(name, rng.poisson(expected).astype(np.int32))
+    return {"flux": 500}
+
+
+def jet(name, rng):
+    test_uvfits.write(name)
+    return 2.0
+
+
+# Each writes its file and returns the truth: a field as a function of the coordinates in array
+# order, a point's row of the catalogue, or a total flux.
 WRITERS = {
     "soil.csv": soil,
     "co2.csv": co2,
@@ -98,4 +126,8 @@ WRITERS = {
     "plots.csv": plots,
     "photons.fits": photons,
     "exposure.fits": exposure,
+    "counts.fits": counts,
+    "psf.fits": psf,
+    "allsky.fits": allsky,
+    "jet.uvfits": jet,
 }

@@ -102,12 +102,18 @@ def check_detection(names):
     assert np.abs(names["run"].modes[0].mean[1::-1] - stand_ins.SOURCES).max(axis=1).min() < 1
 
 
+def check_radio(names):
+    posterior = names["posterior"]
+    assert abs(posterior.total - 0.3 * np.pi) < 3 * posterior.total_error < 0.1
+
+
 # For the pages whose examples hold no assertion of their own.
 PAGE_CHECKS = {
     "README.md": check_readme,
     "docs/files.md": check_files,
     "docs/nested-sampling.md": check_nested_sampling,
     "docs/detection.md": check_detection,
+    "docs/radio.md": check_radio,
     "docs/nonlinear.md": lambda n: assert_recovers(n["posterior"], n["s"](n["truth"])),
 }
 
@@ -130,7 +136,19 @@ def check_demo(folder, truth):
         assert plt.imread(folder / f"{name}.png").std() > 0
 
 
+def check_d3po(folder, truth):
+    (row,) = ift.load(folder).catalog
+    for name, value in truth.items():
+        assert abs(row[name] - value) < 4 * row[f"{name}_error"]
+
+
+def check_resolve(folder, truth):
+    assert ift.load(folder).mean.values.sum() == pytest.approx(truth, rel=0.05)
+
+
 COMMAND_CHECKS = {
+    "d3po": check_d3po,
+    "resolve": check_resolve,
     "demo": check_demo,
     "reconstruct": lambda folder, truth: assert_recovers(ift.load(folder), truth),
     "census": lambda folder, truth: assert_recovers(ift.load(folder), truth),
