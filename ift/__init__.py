@@ -33,6 +33,15 @@ _HOMES = {
         "Detections", "Elliptical", "Gaussian", "LogUniform", "Moffat", "RoundProfile",
         "SourceDetector", "SourceFlag", "SourceModel", "SourceProfile",
     ],
+    "ift.inference.photons": ["D3PO"],
+    "ift.inference.radio": ["Resolve"],
+    "ift.operators.interferometer": ["Interferometer"],
+    "ift.io.uvfits": ["read_uvfits"],
+    "ift.operators.line_of_sight": ["LineOfSight"],
+    "ift.inference.resolution": ["check_resolution"],
+    "ift.plotting.resolution": ["plot_resolution"],
+    "ift.operators.fourier_filter": ["FourierFilter"],
+    "ift.operators.joint": ["concatenate"],
     "ift.sampling": ["Mode", "NestedResult", "nested_sample"],
 }  # fmt: skip
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

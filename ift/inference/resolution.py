@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ift.field import Field
+from ift.inference.nonlinear.result import ModelPosterior
 from ift.inference.posterior import Posterior
 from ift.operators import Operator
 from ift.spaces import Space
@@ -55,6 +56,9 @@ class ResolutionCheck:
         ratios = _over(_on(space, fine.std), coarse.std).values[uncertain]
         self.std_ratio = float(np.median(ratios)) if ratios.size else 1.0
         """The fine error bars over the coarse ones, in the median."""
+        # A median over cells averages out the noise of sampled error bars; one number does not.
+        noise = np.hypot(_std_error(coarse), _std_error(fine)) if space.size == 1 else 0
+        self._most_std_ratio = _MOST_STD_RATIO * float(np.exp(2 * noise))
 
     @property
     def passed(self) -> bool:
@@ -63,7 +67,7 @@ class ResolutionCheck:
             self._converged
             and self.rms <= _MOST_RMS
             and self.largest <= _MOST_ANYWHERE
-            and 1 / _MOST_STD_RATIO <= self.std_ratio <= _MOST_STD_RATIO
+            and 1 / self._most_std_ratio <= self.std_ratio <= self._most_std_ratio
         )
 
     def residual(self, truth: Field | float) -> Field:
@@ -144,6 +148,11 @@ def _pairs(coarse: Any, fine: Any) -> dict[str, tuple[Posterior, Posterior]]:
     if isinstance(coarse, Mapping):
         return {name: (posterior, fine[name]) for name, posterior in coarse.items()}
     return {"": (coarse, fine)}
+
+
+def _std_error(posterior: Posterior) -> float:
+    """The relative error of a `std` that comes from mirrored samples."""
+    return len(posterior._values) ** -0.5 if isinstance(posterior, ModelPosterior) else 0.0
 
 
 def _same(a: Field, b: Field) -> bool:

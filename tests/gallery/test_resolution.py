@@ -83,6 +83,17 @@ def test_each_kind_of_change_fails_the_check(fine, verdict):
     assert not check.passed and str(check).startswith(verdict)
 
 
+def test_the_noise_of_few_samples_is_no_reason_to_fail_a_number():
+    level, rng = ift.Unknown("level"), np.random.default_rng(0)
+
+    def analysis(space):
+        likelihood = ift.GaussianLikelihood([1.0], 1)
+        return ift.infer(level * np.ones(1), likelihood, level, samples=32, rng=rng)
+
+    checks = [ift.check_resolution(analysis, LINE) for _ in range(10)]
+    assert all(checks) and sum(not 0.8 < check.std_ratio < 1.25 for check in checks) > 1
+
+
 def test_several_spaces_and_quantities():
     def analysis(line, sphere):
         number = stored(ift.DataSpace(()), line.size, 4)
