@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -156,3 +158,10 @@ def test_the_demo_finds_one_sky_at_both_resolutions(tmp_path):
     assert np.linalg.norm(binned - coarse.mean.values) < 0.05 * np.linalg.norm(binned)
     assert fine.total == pytest.approx(coarse.total, rel=0.01)
     assert (tmp_path / "radio.png").exists()
+
+
+def test_the_example_in_the_manual_finds_its_flux():
+    page = (Path(__file__).parents[2] / "docs/radio.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    posterior = names["posterior"]
+    assert abs(posterior.total - 0.3 * np.pi) < 3 * posterior.total_error < 0.05

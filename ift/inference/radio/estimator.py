@@ -74,7 +74,11 @@ class Resolve(Estimator):
         posterior = self._fitted(misfit, bool(self._points), rng)
         if self._points is None and posterior.may_need_points:
             other = self._fitted(misfit, True, rng)
-            if other.point_count and other.log_evidence > posterior.log_evidence:
+            # Points would also soak up a little of what bad calibration leaves.
+            cures = (
+                other.converged or other.residual_correlation < posterior.residual_correlation / 2
+            )
+            if cures and other.point_count and other.log_evidence > posterior.log_evidence:
                 posterior = other
         for doubt in posterior.doubts:
             warnings.warn(doubt, ConvergenceWarning, stacklevel=3)
