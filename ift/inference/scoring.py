@@ -32,7 +32,7 @@ def climb(point: Marginal, max_iterations: int, enough: float, bar: Any) -> tupl
             # A narrow peak curves more sharply than the information says; steps show by how much.
             surprise = point.gradient - trial.gradient - curvature @ step
             missed = _MEMORY * missed
-            if length < 1 and surprise @ step > 0.3 * step @ curvature @ step:
+            if length < 2 and surprise @ step > 0.3 * step @ curvature @ step:
                 missed += np.outer(surprise, surprise) / (surprise @ step)
         except SolveError:
             gain = -np.inf

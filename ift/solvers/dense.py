@@ -50,7 +50,8 @@ class DenseRoute(Route):
         explained = np.zeros(prior.size)
         with progress_bar("error bars", response.size) as bar:
             for rows in self.whitening_rows():
-                explained += np.sum(prior.apply(response.transpose(rows)) ** 2, axis=0)
+                signal = prior.apply(response.transpose(rows))
+                explained += np.einsum("rc,rc->c", signal, signal)
                 bar.update(len(rows))
         before = prior.diagonal()
         variance = before - explained
@@ -67,7 +68,8 @@ class DenseRoute(Route):
 
     def whitening_rows(self) -> Iterator[Array]:
         """Batches of rows z with Σ z zᵀ = K⁻¹."""
-        for rows in chunks(self.model.response.size, 4 * self.model.prior.size):
+        # On a small space, short batches stay in the cache.
+        for rows in chunks(self.model.response.size, max(4 * self.model.prior.size, 1 << 15)):
             yield self._inverse_factor[rows]
 
     def inverse(self) -> Array:

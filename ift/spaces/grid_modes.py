@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,8 +11,9 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces import fft
-from ift.spaces.arrays import ArrayMap, chunks, last_axes, length_of, outer, wrapped
+from ift.spaces.arrays import ArrayMap, last_axes, length_of, outer, wrapped
 from ift.spaces.axis import Axis
+from ift.spaces.lags import lag_blocks
 from ift.spaces.modes import Between, Modes, PairCovariance
 from ift.spaces.spectrum import Profile, evaluate
 
@@ -117,17 +118,17 @@ class GridModes(Modes):
             return None
         kernel = self._kernel(power).ravel()
         gram = np.empty((rows.shape[0], rows.shape[0]))
-        for chunk, left, lags, right in self._lag_blocks(rows):
-            gram[chunk] = (right @ (left @ kernel[lags]).T).T
+        for block in lag_blocks(rows, self.cells):
+            gram[block.chunk] = block.between_rows(kernel.take(block.lags, mode="clip"))
         return gram
 
     def gram_gradient(self, rows: csr_array, weights: Array) -> Array | None:
         if not self._lookup_pays(rows):
             return None
         by_lag = np.zeros(math.prod(self.cells))
-        for chunk, left, lags, right in self._lag_blocks(rows):
-            by_pair = left.T @ (weights[chunk] @ right)
-            by_lag += np.bincount(lags.ravel(), by_pair.ravel(), by_lag.size)
+        for block in lag_blocks(rows, self.cells):
+            by_pair = block.between_cells(weights[block.chunk])
+            by_lag += np.bincount(block.lags.ravel(), by_pair.ravel(), by_lag.size)
         return self._overlaps(by_lag.reshape(self.cells)) * self._measure
 
     @cached_property
@@ -158,20 +159,6 @@ class GridModes(Modes):
 
     def _lookup_pays(self, rows: csr_array) -> bool:
         return min(rows.nnz, rows.shape[1]) ** 2 <= _LOOKUPS_PER_WAVE * rows.shape[0] * self.size
-
-    def _lag_blocks(self, rows: csr_array) -> Iterator[tuple[slice, csr_array, Array, csr_array]]:
-        """Chunks of the rows on the cells they touch, with the lags to all touched cells."""
-        touched = np.unique(rows.indices)
-        right = rows[:, touched]
-        indices = np.array(np.unravel_index(touched, self.cells), np.int32)
-        cells_per_row = math.ceil(rows.nnz / max(rows.shape[0], 1))
-        for chunk in chunks(rows.shape[0], 8 * cells_per_row * len(touched)):
-            used = np.unique(right[chunk].indices)
-            lags = np.zeros((len(used), len(touched)), np.int32)
-            for size, index in zip(self.cells, indices, strict=True):
-                lags *= size
-                lags += np.abs(index[used, None] - index)
-            yield chunk, right[chunk][:, used], lags, right
 
 
 class MirroredModes(Modes):
