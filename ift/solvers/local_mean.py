@@ -29,6 +29,8 @@ def local_mean_preconditioner(model: Model) -> ArrayMap | None:
     if rows is None or stencils is None or model.prior.nearby is None or model.noise:
         return None
     nearby = model.prior.nearby()
+    if nearby.modes.is_slow and model.prior.waves:
+        nearby = model.prior.waves
     modes, weight = nearby.modes, _regular_weight(rows)
     if weight is None:
         weight = np.sum(rows.sum(axis=1) ** 2) / model.prior.size

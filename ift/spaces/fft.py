@@ -10,10 +10,20 @@ from ducc0 import fft
 from ift.runtime import Array, threads_for
 from ift.spaces.arrays import batch_of, last_axes
 
+_LARGEST_QUICK_PRIME = 37
+
 
 def fast_size(least: int) -> int:
     """The first length from `least` on that transforms quickly."""
     return fft.good_size(least, True)
+
+
+def is_slow(size: int) -> bool:
+    """Whether a length has a large prime factor, which makes transforms several times slower."""
+    for prime in range(2, _LARGEST_QUICK_PRIME + 1):
+        while size % prime == 0:
+            size //= prime
+    return size > 1
 
 
 def fourier(values: Array, axes: Sequence[int], forward: bool = True) -> Array:

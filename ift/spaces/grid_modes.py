@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -174,6 +175,7 @@ class MirroredModes(Modes):
                 for axis, opened in zip(axes, is_open, strict=True)
             ),
         )
+        self.is_slow = any(map(fft.is_slow, compress(self.cells, is_open)))
         positions = last_axes(len(axes))
         self._open = [position for position in positions if is_open[position]]
         self._periodic = [position for position in positions if not is_open[position]]

@@ -46,6 +46,8 @@ class Modes(ABC):
     """The variance that unit power in a wave adds to a cell, if all cells are alike."""
     is_exact = False
     """Whether the waves are a complete orthonormal set that diagonalises stationary operators."""
+    is_slow = False
+    """Whether their transform takes longer than one of a padded box would."""
     has_kernel_table = False
     """Whether `gram` can look the covariance up."""
     has_points = False
@@ -148,6 +150,7 @@ class ProductModes(Modes):
         self.wavenumbers = sum((factor.wavenumbers for factor in factors), ())
         self.cells_per_volume = math.prod(factor.cells_per_volume for factor in factors)
         self.has_points = all(factor.has_points for factor in factors)
+        self.is_slow = any(factor.is_slow for factor in factors)
         self.is_exact = all(factor.is_exact for factor in factors)
         squares = [
             np.broadcast_to(factor.mean_square, factor.shape)

@@ -93,7 +93,7 @@ def test_a_filter_that_skips_empty_waves_is_the_same_filter(space, dtype):
 @pytest.mark.parametrize("scale", [1e-30, 1.0, 1e30])
 @pytest.mark.parametrize("sigma", [1e-4, 5e-4, 1.0])
 def test_single_precision_keeps_the_tolerance_in_any_units(scale, sigma):
-    R = holed(ift.RGSpace((40, 40)))
+    R = holed(ift.RGSpace((41, 40)))
     wiener = filter_for(R, sigma, scale)
     assert (wiener.solver.model.single is None) == (sigma == 1e-4)
     data = R(wiener.S.sample(0)) + ift.Noise(R.target, scale * sigma).sample(1)
