@@ -3,10 +3,12 @@
 import click
 
 from ift.cli.census import census
+from ift.cli.d3po import d3po
 from ift.cli.demo import demo
 from ift.cli.detect import detect
 from ift.cli.messages import FriendlyGroup
 from ift.cli.reconstruct import reconstruct
+from ift.cli.resolve import resolve
 
 
 @click.group(cls=FriendlyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -16,6 +18,8 @@ def main() -> None:
 
 
 main.add_command(census)
+main.add_command(d3po)
 main.add_command(demo)
 main.add_command(detect)
 main.add_command(reconstruct)
+main.add_command(resolve)
