@@ -93,6 +93,8 @@ class LevelRoute(Route):
         self._synthesize = flattened(modes.synthesize, modes.shape)
 
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
+        # Without stencils the general routes have no preconditioner, and would be slower still.
+        patience = _STEPS_BEFORE_RESCUE * (1 if self.model.response.stencils else 50)
         share = min(10 * tolerance, 0.15)
         if not self._coverage.drags:
             with suppress(SolveError):
@@ -103,7 +105,7 @@ class LevelRoute(Route):
                     precondition=self.rough_inverse,
                     offset=offset,
                     is_settled=lambda x, residual: row_norm(residual) <= share * row_norm(x),
-                    max_iterations=_STEPS_BEFORE_RESCUE,
+                    max_iterations=patience,
                 )
         self._coverage.drags = True
         return self._general().solve(data, tolerance, offset)
