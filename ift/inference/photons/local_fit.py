@@ -15,7 +15,7 @@ from ift.runtime import Array
 
 _MOST_STEPS, _MOST_HALVINGS = 12, 6
 _SMALL_GAIN = 0.01
-_LARGEST_EXPONENT = 8.0
+_LARGEST_EXPONENT, _LARGEST_SHIFT = 8.0, 0.7
 
 
 class Optimum(NamedTuple):
@@ -53,7 +53,11 @@ class LocalModel:
         for _ in range(_MOST_STEPS):
             gradient, fisher = self._derivatives(parameters)
             step = np.zeros_like(parameters)
-            step[:, free] = -np.linalg.solve(fisher[:, free, free], gradient[:, free, None])[..., 0]
+            # A shift that has reached its limit stays there, so that the rest can still descend.
+            held = np.zeros_like(parameters)
+            held[:, 1 : self.own] = np.abs(parameters[:, 1 : self.own]) >= _LARGEST_SHIFT
+            stiff = fisher * (1 + 1e6 * held[:, None] * np.eye(held.shape[1]))
+            step[:, free] = -np.linalg.solve(stiff[:, free, free], gradient[:, free, None])[..., 0]
             before = energy
             parameters, energy = self._descended(parameters, energy, step)
             if np.all(before - energy < _SMALL_GAIN):
@@ -75,7 +79,9 @@ class LocalModel:
         for _ in range(_MOST_HALVINGS):
             trial = parameters + step
             trial[:, 0] = np.maximum(trial[:, 0], 0)
-            trial[:, 1 : self.own] = np.clip(trial[:, 1 : self.own], -0.7, 0.7)
+            trial[:, 1 : self.own] = np.clip(
+                trial[:, 1 : self.own], -_LARGEST_SHIFT, _LARGEST_SHIFT
+            )
             found = self._energy(trial)
             is_better = ~is_done & (found < energy + 1e-9)
             parameters = np.where(is_better[:, None], trial, parameters)
