@@ -85,9 +85,9 @@ def read_photons(
 
 
 def _blur(psf: Companion, dataset: Dataset) -> LinearOperator:
-    space, is_file = dataset.space, isinstance(psf, str | os.PathLike)
-    if not is_file and np.ndim(psf) == 0:
-        sigma = float(psf) * _SIGMA_PER_FWHM  # type: ignore[arg-type]
+    space = dataset.space
+    if not isinstance(psf, str | os.PathLike) and np.ndim(psf) == 0:
+        sigma = float(psf) * _SIGMA_PER_FWHM
         widest = 180 if isinstance(space, HPSpace) else max(space.shape)
         if not 0 < sigma <= widest * _SIGMA_PER_FWHM:
             raise ValueError(f"the FWHM of the PSF must be above 0 and at most {widest}, not {psf}")

@@ -64,7 +64,7 @@ def _data_panels(found: Any, space: Space, data: Measured | None) -> list[Panel]
         scale, modes = sigma * space.radians_per_wavenumber, space.eigenmodes
         gains = modes.evaluate(
             [lambda k, s=scale: np.exp(-((s * k) ** 2) / 2)] * len(space.factors)
-        )  # type: ignore[misc]
+        )
         area = (np.sqrt(2 * np.pi) * sigma) ** space.ndim
         sums.append(area * modes.filter(gains)(values))
     pulls = Field(space, seen * sums[0] / np.sqrt(np.maximum(sums[1], 1e-9)))

@@ -114,11 +114,11 @@ class LevelRoute(Route):
         if self._coverage.drags:
             return self._general().rough_inverse(data)
         signal = self._spread(self._flat * data) / self._weight
-        waves, kept, smooth = self._project(signal), np.zeros_like(signal), 0
+        waves, kept, smooth = self._project(signal), np.zeros_like(signal), np.zeros(())
         for share, blend in zip(self._shares, self._blends, strict=True):
             part = blend * (signal - self._synthesize(share.ravel() * waves))
             kept += part
-            smooth += share.ravel() * self._project(part)
+            smooth = smooth + share.ravel() * self._project(part)
         kept -= self._synthesize(smooth)
         return data + self._flat * self._read(kept / self._weight - signal)
 

@@ -49,7 +49,7 @@ class PointPosterior(Posterior):
         in_cell = self.belief._replace(
             probability=chances, flux=self.belief.flux[owners], error=self.belief.error[owners]
         )
-        return np.sqrt(self._density(cells, in_cell.variance / self.optics.volumes[cells]))
+        return self._density(cells, in_cell.variance / self.optics.volumes[cells]) ** 0.5
 
     @property
     def log_occam(self) -> float:

@@ -86,4 +86,4 @@ class PhotonPosterior(Posterior):
     def _draw(self, n: int, rng: Seed) -> Field:
         generator = self._rng if rng is None else np.random.default_rng(rng)
         draws = [self.points.draw(generator) for _ in range(n)]
-        return np.exp(self._log.given(draws, generator)) + self.points.painted(draws)
+        return self.points.painted(draws) + np.exp(self._log.given(draws, generator))

@@ -99,9 +99,9 @@ class Sweep:
         for others, overlaps in zip(
             self._neighbours[group].T, self._overlaps[group].T, strict=True
         ):
-            on_stamp, *block = self._neighbour(group, others, overlaps > 0)
+            on_stamp, held, pulled = self._neighbour(group, others, overlaps > 0)
             neighbours.append(on_stamp)
-            blocks.append(tuple(block))
+            blocks.append((held, pulled))
         stiffness = np.zeros((len(group), own * len(blocks), own * len(blocks)))
         for start, (matrix, _) in zip(range(0, own * len(blocks), own), blocks, strict=True):
             stiffness[:, start : start + own, start : start + own] = matrix
