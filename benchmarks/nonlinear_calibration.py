@@ -6,9 +6,9 @@ python benchmarks/nonlinear_calibration.py [--seed N] [--runs N]
 import argparse
 
 import numpy as np
+from estimator_rows import infer_census
 from nonlinear_census import simulate_census, spectrum
 from nonlinear_peers import level_prior
-from nonlinear_speed import fit
 
 import ift
 
@@ -24,7 +24,7 @@ def main():
         space, level = census.space, level_prior(census)
         unknown = ift.priors.CorrelatedField("field", space, mean=level)
         known = ift.priors.GaussianField("field", space, spectrum) + level
-        fits = [fit(census, field, "geovi", seed) for field in (unknown, known)]
+        fits = [infer_census(census, field, seed) for field in (unknown, known)]
         scores.append([(*census.scores(p.mean, p.std), p.converged) for p in fits])
         print(seed, np.round(scores[-1], 3).tolist(), flush=True)
 

@@ -22,6 +22,10 @@ class Census(NamedTuple):
     """The count in every cell; 0 outside the plots."""
     log_density: np.ndarray
     """The truth. A cell expects exp(log_density) times its area."""
+    sigma: float | None = None
+    """If given, `counts` are not Poisson's but have Gaussian noise of this size."""
+    is_linear: bool = False
+    """Whether they then measure the logarithm of the expected count, and not the count."""
 
     def scores(self, mean, std):
         """The RMSE of an estimate of ln density, and the share of cells within one `std`."""
@@ -40,3 +44,14 @@ def simulate_census(seed, size=128, plots=60):
         seen[y : y + PLOT_SIDE, x : x + PLOT_SIDE] = True
     counts = rng.poisson(MEDIAN_COUNT * np.exp(field)) * seen
     return Census(space, seen, counts, field + np.log(MEDIAN_COUNT * space.size))
+
+
+def simulate_survey(seed, size, sigma, is_linear):
+    """The same field, seen with Gaussian noise everywhere but in a central square."""
+    census = simulate_census(seed, size, None)
+    seen = census.seen.copy()
+    seen[(slice(2 * size // 5, 3 * size // 5),) * 2] = False
+    log_counts = census.log_density - np.log(census.space.size)
+    noise = np.random.default_rng([seed, 1]).normal(0, sigma, seen.shape)
+    values = (log_counts if is_linear else np.exp(log_counts)) + noise
+    return census._replace(seen=seen, counts=values * seen, sigma=sigma, is_linear=is_linear)

@@ -5,8 +5,8 @@
 """
 
 import logging
-import time
-from typing import NamedTuple
+import os
+from contextlib import suppress
 
 import numpy as np
 from nonlinear_census import MEDIAN_COUNT
@@ -24,26 +24,37 @@ CORRELATED = {
 }
 
 
-class Effort(NamedTuple):
-    """NIFTy's own settings. The last iteration draws `final_pairs`, which give the error map."""
+class Schedule:
+    """NIFTy's iterations: 2 pairs of samples each, then a last with 8 pairs for the error map.
 
-    iterations: int = 5
-    pairs: int = 2
-    final_pairs: int = 8
-    newton_steps: int = 8
-    cg_steps: int = 100
+    The last is the fifth; or, with a `goal` for the RMSE, the one after that is first reached.
+    """
+
+    newton_steps, cg_steps = 8, 100
+
+    def __init__(self, census, goal):
+        self.census, self.goal = census, goal
+        self.iterations = 5 if goal is None else 12
+        self.done, self.maps = 0, None
 
     def pairs_at(self, iteration):
-        return self.final_pairs if iteration == self.iterations - 1 else self.pairs
+        return 8 if iteration == self.iterations - 1 else 2
+
+    def record(self, maps):
+        """Takes an iteration's samples of ln expected count, and tells whether it was the last."""
+        self.done, self.maps = self.done + 1, np.array(maps)
+        if self.goal is not None and self.census.scores(*self.estimate())[0] <= self.goal:
+            self.iterations = min(self.iterations, self.done + 1)
+        return self.done >= self.iterations
+
+    def estimate(self):
+        """The mean and standard deviation of ln density."""
+        mean = self.maps.mean(axis=0) + np.log(self.census.space.size)
+        return mean, self.maps.std(axis=0, ddof=1)
 
 
-class Result(NamedTuple):
-    """The mean and standard deviation of ln density. `seconds` leaves out the compile time."""
-
-    mean: np.ndarray
-    std: np.ndarray
-    seconds: float
-    compile_seconds: float = 0.0
+class _Finished(Exception):
+    pass
 
 
 def level_prior(census):
@@ -60,7 +71,7 @@ def power_law_field(census):
     return field + level_prior(census)
 
 
-def nifty_re(census, model="correlated", method="mgvi", seed=0, effort=Effort()):  # noqa: B008
+def nifty_re(census, model="correlated", method="mgvi", seed=0, goal=None):
     import jax
 
     jax.config.update("jax_enable_x64", True)
@@ -68,11 +79,7 @@ def nifty_re(census, model="correlated", method="mgvi", seed=0, effort=Effort())
     import nifty.re as jft
 
     jft.logger.setLevel(logging.ERROR)
-    compiling = []
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, seconds, **_: compiling.append(seconds * ("backend_compile" in event))
-    )
-    start, size = time.perf_counter(), census.space.shape[0]
+    size = census.space.shape[0]
     padded, level = (2 * size, 2 * size), np.log(MEDIAN_COUNT)
     if model == "correlated":
         maker = jft.CorrelatedFieldMaker("")
@@ -95,37 +102,46 @@ def nifty_re(census, model="correlated", method="mgvi", seed=0, effort=Effort())
             return waves.real + waves.imag + level + LEVEL_SPREAD * d
 
     cells = np.nonzero(census.seen)
-    expected = jft.Model(lambda x: jnp.exp(field(x)[cells]), domain=domain, white_init=True)
-    likelihood = jft.Poissonian(census.counts[cells]).amend(expected)
+    link = jnp.asarray if census.is_linear else jnp.exp
+    expected = jft.Model(lambda x: link(field(x)[cells]), domain=domain, white_init=True)
+    data, sigma = census.counts[cells], census.sigma
+    noise = jft.Gaussian(data, noise_std_inv=lambda x: x / sigma) if sigma else jft.Poissonian(data)
     first, second = jax.random.split(jax.random.PRNGKey(seed))
-    cg = {"name": None, "maxiter": effort.cg_steps}
+    schedule = Schedule(census, goal)
+    cg = {"name": None, "maxiter": schedule.cg_steps}
     newton = {"name": None, "absdelta": 0.5, "cg_kwargs": cg}
-    samples, _ = jft.optimize_kl(
-        likelihood,
-        0.1 * jft.Vector(jft.random_like(first, domain)),
-        key=second,
-        n_total_iterations=effort.iterations,
-        n_samples=lambda iteration: effort.pairs_at(iteration),
-        sample_mode="linear_resample" if method == "mgvi" else "nonlinear_resample",
-        draw_linear_kwargs={
-            "cg_name": None,
-            "cg_kwargs": {"absdelta": 0.05, "maxiter": effort.cg_steps},
-        },
-        nonlinearly_update_kwargs={
-            "minimize_kwargs": {"name": None, "xtol": 1e-3, "maxiter": 3, "cg_kwargs": cg}
-        },
-        kl_kwargs={"minimize_kwargs": newton | {"maxiter": effort.newton_steps}},
-    )
-    maps = np.array([field(sample)[:size, :size] for sample in samples])
-    return _result(census, maps, time.perf_counter() - start - sum(compiling), sum(compiling))
+
+    def inspect(samples, _):
+        if schedule.record([field(sample)[:size, :size] for sample in samples]):
+            raise _Finished
+
+    with suppress(_Finished):
+        jft.optimize_kl(
+            noise.amend(expected),
+            0.1 * jft.Vector(jft.random_like(first, domain)),
+            key=second,
+            n_total_iterations=schedule.iterations,
+            n_samples=lambda iteration: schedule.pairs_at(iteration),
+            sample_mode="linear_resample" if method == "mgvi" else "nonlinear_resample",
+            draw_linear_kwargs={
+                "cg_name": None,
+                "cg_kwargs": {"absdelta": 0.05, "maxiter": schedule.cg_steps},
+            },
+            nonlinearly_update_kwargs={
+                "minimize_kwargs": {"name": None, "xtol": 1e-3, "maxiter": 3, "cg_kwargs": cg}
+            },
+            kl_kwargs={"minimize_kwargs": newton | {"maxiter": schedule.newton_steps}},
+            callback=inspect,
+        )
+    return schedule.estimate()
 
 
-def nifty_cl(census, model="correlated", method="mgvi", seed=0, effort=Effort(), threads=2):  # noqa: B008
+def nifty_cl(census, model="correlated", method="mgvi", seed=0, goal=None):
     import nifty.cl as cl
 
     cl.logger.setLevel(logging.ERROR)
-    cl.set_nthreads(threads)
-    start, size = time.perf_counter(), census.space.shape[0]
+    cl.set_nthreads(len(os.sched_getaffinity(0)))
+    size = census.space.shape[0]
     padded, level = cl.RGSpace((2 * size, 2 * size), 1 / size), np.log(MEDIAN_COUNT)
     if model == "correlated":
         field = cl.SimpleCorrelatedField(padded, level, (LEVEL_SPREAD, 0.1), **CORRELATED)
@@ -149,28 +165,33 @@ def nifty_cl(census, model="correlated", method="mgvi", seed=0, effort=Effort(),
 
     hidden = np.pad(~census.seen, (0, size), constant_values=True)
     mask = cl.MaskOperator(cl.makeField(padded, hidden))
-    counts = cl.makeField(mask.target, census.counts[census.seen])
+    data, schedule = cl.makeField(mask.target, census.counts[census.seen]), Schedule(census, goal)
+    if census.sigma:
+        weight = cl.ScalingOperator(mask.target, census.sigma**-2, sampling_dtype=float)
+        noise = cl.GaussianEnergy(data, weight)
+    else:
+        noise = cl.PoissonianEnergy(data)
 
     def newton(steps):
         stop = cl.AbsDeltaEnergyController(0.5, iteration_limit=steps)
-        return cl.NewtonCG(stop, max_cg_iterations=effort.cg_steps)
+        return cl.NewtonCG(stop, max_cg_iterations=schedule.cg_steps)
 
-    with cl.random.Context(seed):
-        samples = cl.optimize_kl(
-            cl.PoissonianEnergy(counts) @ (mask @ field).exp(),
-            effort.iterations,
-            effort.pairs_at,
-            newton(effort.newton_steps),
-            cl.AbsDeltaEnergyController(0.05, iteration_limit=effort.cg_steps),
+    def inspect(samples):
+        if schedule.record([sample.asnumpy()[:size, :size] for sample in samples.iterator(field)]):
+            raise _Finished
+
+    cl.random.push_sseq_from_seed(seed)
+    with suppress(_Finished):
+        cl.optimize_kl(
+            noise @ (mask @ field if census.is_linear else (mask @ field).exp()),
+            schedule.iterations,
+            schedule.pairs_at,
+            newton(schedule.newton_steps),
+            cl.AbsDeltaEnergyController(0.05, iteration_limit=schedule.cg_steps),
             nonlinear_sampling_minimizer=None if method == "mgvi" else newton(3),
+            inspect_callback=inspect,
             plot_energy_history=False,
             plot_minisanity_history=False,
             sanity_checks=False,
         )
-    maps = np.array([sample.asnumpy()[:size, :size] for sample in samples.iterator(field)])
-    return _result(census, maps, time.perf_counter() - start)
-
-
-def _result(census, log_counts, *seconds):
-    mean = log_counts.mean(axis=0) + np.log(census.space.size)
-    return Result(mean, log_counts.std(axis=0, ddof=1), *seconds)
+    return schedule.estimate()
