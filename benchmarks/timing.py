@@ -1,5 +1,6 @@
 """What every row of the speed table shares: the clock, the memory gauge and the time limit."""
 
+import ctypes
 import gc
 import signal
 import time
@@ -89,6 +90,7 @@ def _limited(program, job, limit):
 
 def _reset_peak():
     gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     return _megabytes("VmRSS")
 
