@@ -9,7 +9,6 @@ Scattered points stay as they are; cells get noisier as they shrink, so the nois
 import argparse
 import multiprocessing
 import resource
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
@@ -51,10 +50,9 @@ def costs(case, seed):
 
 
 def largest(case, seed):
-    problem, start = Problem(case, np.random.default_rng(seed)), time.perf_counter()
-    steps, seconds = steps_of(problem), time.perf_counter() - start
+    steps = steps_of(Problem(case, np.random.default_rng(seed)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return f"| {case} | {steps} | {seconds:.0f} s | {peak:.1f} GiB |"
+    return f"| {case} | {steps} | {peak:.1f} GiB |"
 
 
 def main():
@@ -63,7 +61,7 @@ def main():
     parser.add_argument("--largest", action="store_true")
     options = parser.parse_args()
     if options.largest:
-        print("| Case | Steps | Time | Peak memory |\n|---|---|---|---|")
+        print("| Case | Steps | Peak memory |\n|---|---|---|")
         for case in LARGEST:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 print(pool.submit(largest, case, options.seed).result(), flush=True)
