@@ -16,6 +16,7 @@ Seed: TypeAlias = int | np.random.Generator | None
 # Below this many elements, waking a second thread costs more than it saves.
 _THREADED_SIZE, _THREADED_MATRIX = 1 << 15, 1 << 21
 _threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_is_worker = False
 
 
 class ConvergenceWarning(UserWarning):
@@ -31,6 +32,15 @@ def set_threads(count: int) -> None:
         raise ValueError(f"the number of threads must be at least 1, not {count}")
     _threads = count
     threadpool_limits(count)
+
+
+def become_worker() -> None:
+    """This process is one of many, with a core each, and the terminal is not its own."""
+    global _is_worker
+    if not _is_worker:
+        _is_worker = True
+        _blas_libraries()
+        set_threads(1)
 
 
 def threads_for(size: int) -> int:
@@ -75,4 +85,5 @@ def progress_bar(description: str, total: float | None = None, *, show: bool = T
     """A tqdm bar that appears only on a terminal, and only once the work has taken a second."""
     from tqdm import tqdm
 
+    show = show and not _is_worker
     return tqdm(desc=description, total=total, delay=1, leave=False, disable=None if show else True)

@@ -9,6 +9,7 @@ from ift.field import Field
 from ift.inference.marginal import Marginal
 from ift.inference.spectrum_curve import PEAK_SPREADS
 from ift.inference.wiener import GaussianPosterior
+from ift.parallel import Executor
 from ift.runtime import Array, Seed
 
 
@@ -16,9 +17,15 @@ class FittedPosterior(GaussianPosterior):
     """The Wiener posterior at the best spectrum, widened by the spectrum's uncertainty."""
 
     def __init__(
-        self, point: Marginal, offset: Field, converged: bool, choices: tuple[float, ...], rng: Seed
+        self,
+        point: Marginal,
+        offset: Field,
+        converged: bool,
+        choices: tuple[float, ...],
+        rng: Seed,
+        executor: Executor = None,
     ) -> None:
-        super().__init__(point.solver, point.whitened, offset, point.log_scale, rng)
+        super().__init__(point.solver, point.whitened, offset, point.log_scale, rng, executor)
         curvature, mean_changes = point.sensitivity()
         root = np.linalg.cholesky(curvature)
         self._mean_shifts = solve_triangular(root, mean_changes, lower=True)

@@ -14,6 +14,7 @@ from ift.inference.peaks import missing_peak
 from ift.inference.scoring import climb
 from ift.inference.spectrum_curve import ROUGHNESSES
 from ift.inference.spectrum_model import SpectrumModel
+from ift.parallel import Executor, checked_executor
 from ift.runtime import Array, ConvergenceWarning
 from ift.spaces import Space
 
@@ -35,8 +36,11 @@ class SpectrumFit:
     max_iterations: int = 100
     tolerance: float | None = None
     method: str = "auto"
+    executor: Executor = None
+    """Computes the posterior's samples and probes, as for `WienerFilter`. The fit stays here."""
 
     def __post_init__(self) -> None:
+        checked_executor(self.executor)
         if self.roughness is not None and not 0 < self.roughness < np.inf:
             raise ValueError(f"roughness must be positive and finite, not {self.roughness}")
 
@@ -80,7 +84,7 @@ class SpectrumFit:
                 stacklevel=3,
             )
         choices = ROUGHNESSES if self.roughness is None else (self.roughness,)
-        return FittedPosterior(point, offset, converged, choices, rng)
+        return FittedPosterior(point, offset, converged, choices, rng, self.executor)
 
     def _revised(self, point: Marginal) -> Marginal | None:
         """The model with one more peak or another roughness, if the evidence asks for either."""

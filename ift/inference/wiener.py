@@ -12,6 +12,7 @@ from ift.inference.measurement import Measurement
 from ift.inference.posterior import Estimator, Posterior
 from ift.operators import FunctionOperator, LinearOperator
 from ift.operators.structure import prior_from
+from ift.parallel import Executor, checked_executor
 from ift.runtime import Array, Seed
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model
@@ -23,6 +24,8 @@ class WienerFilter(Estimator):
 
     `tolerance` is the relative error allowed in the posterior mean, less the prior mean (1e-3).
     `method` forces a solver: "harmonic", "dense", "data" or "latent".
+    `executor` computes the posterior's samples, and the samples and probes behind its `std` and
+    evidence. These are computed on first use, so it must still be open then.
     """
 
     def __init__(
@@ -34,7 +37,9 @@ class WienerFilter(Estimator):
         mean: Field | ArrayLike = 0.0,
         tolerance: float | None = None,
         method: str = "auto",
+        executor: Executor = None,
     ) -> None:
+        self.executor = checked_executor(executor)
         self.measurement = Measurement(R, N)
         super().__init__(R.target, R.domain)
         if not isinstance(S, LinearOperator):
@@ -54,6 +59,7 @@ class WienerFilter(Estimator):
             ),
             self.measurement.log_scale,
             rng,
+            self.executor,
         )
         posterior.spectrum = spectra_of(self.S)
         return posterior
@@ -80,8 +86,15 @@ class GaussianPosterior(Posterior):
     """The posterior of a solver's model, for whitened `data` from which `offset` was taken."""
 
     def __init__(
-        self, solver: GaussianSolver, data: Array, offset: Field, log_scale: float, rng: Seed
+        self,
+        solver: GaussianSolver,
+        data: Array,
+        offset: Field,
+        log_scale: float,
+        rng: Seed,
+        executor: Executor = None,
     ) -> None:
+        self._executor = executor
         self._solver, self._data, self._offset, self._log_scale = solver, data, offset, log_scale
         # Each part has its own stream, so that no answer depends on the order of asking.
         seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2))
@@ -109,13 +122,13 @@ class GaussianPosterior(Posterior):
 
     @cached_property
     def _evidence(self) -> tuple[Array, float]:
-        return self._solver.log_evidence(self._data, self._evidence_rng)
+        return self._solver.log_evidence(self._data, self._evidence_rng, self._executor)
 
     def _variance(self) -> Array:
-        return self._solver.variance(self._std_rng)
+        return self._solver.variance(self._std_rng, self._executor)
 
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
-        return self._solver.deviations(count, rng)
+        return self._solver.deviations(count, rng, self._executor)
 
     def _draw(self, n: int, rng: Seed) -> Field:
         generator = self._sample_rng if rng is None else np.random.default_rng(rng)

@@ -5,18 +5,20 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from ift.parallel import Executor
 from ift.runtime import Array
 from ift.solvers.cg import Solution, checked_tolerance, row_dot
 from ift.solvers.dense import DenseRoute
 from ift.solvers.model import Model
 from ift.solvers.neighbours import has_neighbours
 from ift.solvers.routes import DataRoute, Estimate, HarmonicRoute, LatentRoute, Route
+from ift.solvers.variance import solve_batches
 from ift.spaces.arrays import chunks
 
 TOLERANCE = 1e-3
 # The misfit is a sum over all data, and is wanted to a fraction of 1.
 _EVIDENCE_TOLERANCE = 1e-8
-_ROUTES: dict[str, Callable[[Model], Route]] = {
+_ROUTES: dict[str, Callable[..., Route]] = {
     "harmonic": HarmonicRoute,
     "dense": DenseRoute,
     "data": DataRoute,
@@ -29,6 +31,7 @@ _DENSE_LIMITS = {
     "mean": (1000, 2e7),
     "variance": (2000, 2e8),
     "evidence": (6000, 1e9),
+    "rescue": (6000, 1e9),
 }
 # Sampled variances and plain solves take this many products, which would pay for as many rows of K.
 _MANY_PRODUCTS = 400
@@ -70,20 +73,26 @@ class GaussianSolver:
             [route.propagate(source[rows], self.tolerance) for rows in self._chunks(source)]
         )
 
-    def deviations(self, count: int, rng: np.random.Generator) -> Array:
+    def deviations(self, count: int, rng: np.random.Generator, executor: Executor = None) -> Array:
         """Posterior samples, less the mean."""
         samples = np.empty((count, self.model.prior.size))
-        route = self.route("mean" if count < 10 else "variance")
-        for rows in self._chunks(samples):
-            samples[rows] = route.deviations(len(samples[rows]), rng, 10 * self.tolerance)
+        batches = solve_batches(count, self._row_size)
+        # The mean's route learns from each solve, so a second batch would depend on the first.
+        route = self.route("mean" if count < 10 and len(batches) == 1 else "variance")
+        with route.on(executor).sampler(rng, 10 * self.tolerance) as draw:
+            sizes = [rows.stop - rows.start for rows in batches]
+            for rows, batch in zip(batches, draw(sizes), strict=True):
+                samples[rows] = batch
         return samples
 
-    def variance(self, rng: np.random.Generator) -> Array:
-        return self.route("variance").variance(rng)
+    def variance(self, rng: np.random.Generator, executor: Executor = None) -> Array:
+        return self.route("variance").on(executor).variance(rng)
 
-    def log_evidence(self, data: Array, rng: np.random.Generator) -> tuple[Array, float]:
+    def log_evidence(
+        self, data: Array, rng: np.random.Generator, executor: Executor = None
+    ) -> tuple[Array, float]:
         """ln p(d) for each row of whitened `data`, and the standard error that they share."""
-        route = self.route("evidence")
+        route = self.route("evidence").on(executor)
         log_det: Estimate = route.log_det(rng)
         x = route.solve(data, min(self.tolerance, _EVIDENCE_TOLERANCE)).x
         misfit = row_dot(data, x)[:, 0]
@@ -91,13 +100,18 @@ class GaussianSolver:
 
     def _named(self, method: str) -> Route:
         if method not in self._routes:
-            self._routes[method] = _ROUTES[method](self.model)
+            options = {"rescue": self._rescue} if method == "data" else {}
+            self._routes[method] = _ROUTES[method](self.model, **options)
         return self._routes[method]
 
     @cached_property
     def _single_solve(self) -> Route:
-        is_small = self._method == "auto" and self._choose("variance") == "dense"
-        return DataRoute(self.model, True, partial(self._named, "dense") if is_small else None)
+        return DataRoute(self.model, True, self._rescue)
+
+    @property
+    def _rescue(self) -> Callable[[], Route] | None:
+        is_small = self._method == "auto" and self._choose("rescue") == "dense"
+        return partial(self._named, "dense") if is_small else None
 
     @cached_property
     def _is_local(self) -> bool:
@@ -119,4 +133,8 @@ class GaussianSolver:
         return "data" if is_local or model.noise else "latent"
 
     def _chunks(self, rows: Array) -> list[slice]:
-        return list(chunks(len(rows), max(self.model.prior.latent_size, self.model.response.size)))
+        return list(chunks(len(rows), self._row_size))
+
+    @property
+    def _row_size(self) -> int:
+        return max(self.model.prior.latent_size, self.model.response.size)

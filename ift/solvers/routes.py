@@ -1,22 +1,24 @@
 """Ways to solve the linear Gaussian model that never form a matrix."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ift.parallel import Executor, Spread, seeded
 from ift.runtime import Array
 from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient, row_norm
 from ift.solvers.lanczos import log_quadratic_form
 from ift.solvers.local_mean import local_mean_preconditioner
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Model, Waves
 from ift.solvers.neighbours import NeighbourFactor, has_neighbours
-from ift.solvers.probing import probe_batches
-from ift.solvers.variance import sampled_variance
-from ift.spaces.arrays import ArrayMap, flattened
+from ift.solvers.probing import random_signs
+from ift.solvers.variance import solve_batches, variance_of_batches
+from ift.spaces.arrays import ArrayMap, flattened, unit_vectors
 
 _ROUNDING, _REFINEMENTS = 1e-14, 5
 _SINGLE_ROUNDING, _SINGLE_TOLERANCE = 1e-5, 1e-4
@@ -37,8 +39,18 @@ class Estimate(NamedTuple):
 class Route(ABC):
     """A solver for one model. All that it takes and gives are batches of rows."""
 
+    _executor: Executor = None
+
     def __init__(self, model: Model) -> None:
         self.model = model
+
+    def on(self, executor: Executor) -> Self:
+        """This route, with its batches of samples and probes computed by `executor`."""
+        if executor is self._executor:
+            return self
+        route = copy(self)
+        route._executor = executor
+        return route
 
     @abstractmethod
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
@@ -82,36 +94,58 @@ class Route(ABC):
 
     def variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D."""
-        return sampled_variance(self.model, self._drawer(rng))
+        with self.sampler(rng, _VARIANCE_TOLERANCE) as draw:
+            return variance_of_batches(self.model, draw)
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D, at about the cost of a few solves on a large space."""
         count = int(np.clip(_ROUGH_VARIANCE_CELLS / self.model.prior.size, 4, 64))
-        return sampled_variance(self.model, self._drawer(rng), count)
+        with self.sampler(rng, _VARIANCE_TOLERANCE) as draw:
+            return variance_of_batches(self.model, draw, count)
 
-    def _drawer(self, rng: np.random.Generator) -> Callable[[int], Array]:
-        return lambda count: self.deviations(count, rng, _VARIANCE_TOLERANCE)
+    def sampler(self, rng: np.random.Generator, tolerance: float) -> Any:
+        """A context with a function from the sizes of batches to batches of `deviations`."""
+        return self._in_batches(partial(self.on(None).deviations, tolerance=tolerance), rng)
+
+    @contextmanager
+    def _in_batches(
+        self, work: Callable[[Any, np.random.Generator], Array], rng: np.random.Generator
+    ) -> Iterator[Callable[[Sequence[Any]], Iterator[Array]]]:
+        """Gives a map of `work` over batches. A lone batch is not worth sending away."""
+        with Spread(partial(_with_seed, work), self._executor) as spread:
+            yield (
+                lambda batches: (
+                    spread.map(seeded(batches, rng))
+                    if len(batches) > 1
+                    else (work(batch, rng) for batch in batches)
+                )
+            )
 
     def log_det(self, rng: np.random.Generator) -> Estimate:
         """ln det K. With a sparse L near K^(−½), probes need find only the small ln det(L K Lᵀ)."""
-        size, factor = self.model.response.size, self._factor
-        whiten, back = (factor.apply, factor.transpose) if factor else (np.asarray,) * 2
+        size, factor = self.model.response.size, self._neighbours
         known = -2 * factor.log_det if factor else 0.0
         count = size if size <= _EXACT_TRACE_SIZE else _TRACE_PROBES
-        accuracy = 1e-7 if count == size else 1e-3 * np.sqrt(size) / count
-        terms = np.concatenate(
-            [
-                log_quadratic_form(
-                    lambda x: whiten(self.model.data_covariance(back(x))[0]), z, accuracy
-                )
-                for z in probe_batches(size, count, rng)
-            ]
-        )
+        with self._in_batches(partial(self.on(None)._log_det_terms, count), rng) as probe:
+            terms = np.concatenate(list(probe(solve_batches(count, size))))
         error = 0.0 if count == size else np.sqrt(count) * terms.std(ddof=1)
         return Estimate(float(known + terms.sum()), float(error))
 
+    def _log_det_terms(self, count: int, rows: slice, rng: np.random.Generator) -> Array:
+        """zᵀ ln(L K Lᵀ) z for some `rows` of `count` probes, whose Σ z zᵀ is 1 on average."""
+        size, factor = self.model.response.size, self._neighbours
+        whiten, back = (factor.apply, factor.transpose) if factor else (np.asarray,) * 2
+        if count == size:
+            probes, accuracy = unit_vectors(rows, size), 1e-7
+        else:
+            probes = random_signs(rng, (rows.stop - rows.start, size)) / np.sqrt(count)
+            accuracy = 1e-3 * np.sqrt(size) / count
+        return log_quadratic_form(
+            lambda x: whiten(self.model.data_covariance(back(x))[0]), probes, accuracy
+        )
+
     @cached_property
-    def _factor(self) -> NeighbourFactor | None:
+    def _neighbours(self) -> NeighbourFactor | None:
         return NeighbourFactor(self.model) if has_neighbours(self.model) else None
 
 
@@ -168,7 +202,7 @@ class DataRoute(Route):
             with suppress(SolveError):
                 return self._iterate(data, tolerance, offset, self._local_means, _LOCAL_MEAN_STEPS)
             self._local_means = None
-        precondition = self._factor.squared if self._factor else None
+        precondition = self._neighbours.squared if self._neighbours else None
         if self._rescue is None:
             return self._iterate(data, tolerance, offset, precondition, MAX_ITERATIONS)
         with suppress(SolveError):
@@ -205,7 +239,7 @@ class DataRoute(Route):
         return run(self.model.data_covariance, data, offset=offset)
 
     def rough_inverse(self, data: Array) -> Array:
-        return self._factor.squared(data) if self._factor else super().rough_inverse(data)
+        return self._neighbours.squared(data) if self._neighbours else super().rough_inverse(data)
 
 
 class LatentRoute(Route):
@@ -232,6 +266,11 @@ class LatentRoute(Route):
         is_settled = _beside_error_bars(tolerance, min(response.size, prior.size))
         rhs = prior.color_transpose(source)
         return conjugate_gradient(apply, rhs, tolerance, offset=offset, is_settled=is_settled)
+
+
+def _with_seed(work: Callable[[Any, np.random.Generator], Array], piece: tuple[Any, Any]) -> Array:
+    batch, seed = piece
+    return work(batch, np.random.default_rng(seed))
 
 
 def _beside_error_bars(tolerance: float, freedom: int) -> Callable[[Array, Array], Array]:

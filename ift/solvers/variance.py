@@ -7,7 +7,7 @@ only as far as that scatter allows. Poor groups therefore cost samples, and not 
 Of several groupings, the one that promises the least error is used.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -24,16 +24,32 @@ _SCALES = (1, 3, 9, 27)
 _RESOLUTIONS = [(1, 4, 0, 0, 0), (1, 4, 2, 0, 0), (1, 4, 2, 1.5, 1)]
 
 
+def solve_batches(count: int, size: int) -> list[slice]:
+    """`count` rows in batches that are solved together, and that workers share out.
+
+    They are as small as they can be without slowing a solve: four rows, or more of short ones.
+    """
+    return list(chunks(count, max(size, min(16 * size, 1 << 19))))
+
+
 def sampled_variance(
     model: Model, draw: Callable[[int], Array], most: int = _MOST_SAMPLES
 ) -> Array:
     """The variance of each cell, from at `most` so many samples of mean 0, which `draw` gives."""
+    return variance_of_batches(model, lambda counts: map(draw, counts), most)
+
+
+def variance_of_batches(
+    model: Model, draw: Callable[[list[int]], Iterable[Array]], most: int = _MOST_SAMPLES
+) -> Array:
+    """The same, where `draw` is told the sizes of all batches of a round at once."""
     groupings = [_Grouping(labels) for labels in _labellings(model)]
     total, count, wanted = np.zeros(model.prior.size), 0, min(_FIRST_SAMPLES, most)
     with progress_bar("error bars", wanted) as bar:
         while True:
-            for rows in chunks(wanted - count, model.prior.size):
-                for square in draw(rows.stop - rows.start) ** 2:
+            batches = solve_batches(wanted - count, model.prior.size)
+            for batch in draw([rows.stop - rows.start for rows in batches]):
+                for square in batch**2:
                     total += square
                     for grouping in groupings:
                         grouping.add(square)
