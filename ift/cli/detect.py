@@ -1,5 +1,6 @@
 """`ift detect`: a catalogue of the sources in an image."""
 
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from ift.cli import options
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
 from ift.cli.results import describe_input, finish, result_names
+from ift.cli.workers import Cluster, cluster_options
 
 if TYPE_CHECKING:
     from ift.inference.detection import Detections
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from ift.io import Dataset
 
 MOST_CELLS = 1 << 26
-FEWEST_DATA = 64
 _MAPS = ("mean", "std", "model", "residual")
 _RANGE: dict[str, Any] = {"type": float, "nargs": 2, "metavar": "LO HI"}
 
@@ -73,9 +74,19 @@ _RANGE: dict[str, Any] = {"type": float, "nargs": 2, "metavar": "LO HI"}
     show_default=True,
     help="How each source's evidence is integrated.",
 )
+@click.option(
+    "--tile",
+    type=click.IntRange(min=32),
+    metavar="PIXELS",
+    help="Work in tiles of this side, and write only the catalogue.  [default: 2048 for images "
+    "of more than 8192² pixels]",
+)
 @options.hdu
 @options.seed
-def detect(file: Path, output: Path, overwrite: bool, seed: int, **given: Any) -> None:
+@cluster_options
+def detect(
+    file: Path, output: Path, overwrite: bool, seed: int, cluster: Cluster, **given: Any
+) -> None:
     """List the sources in an image, each with its probability.
 
     FILE is a FITS image or cube, a HEALPix FITS map, or a .npy array. The background, the noise
@@ -86,7 +97,14 @@ def detect(file: Path, output: Path, overwrite: bool, seed: int, **given: Any) -
       ift detect field.fits -o field
       ift detect field.fits --sigma 2 --amplitude 1 12.5 --radius 2 9 -o field
     """
+    if given["tile"] or _is_too_large(file, given["hdu"]):
+        from ift.cli.detect_tiles import detect_in_tiles
+
+        detect_in_tiles(file, output, overwrite, seed, cluster, given)
+        return
     dataset = _read(file, given)
+    if cluster.is_wanted:
+        say("Workers share out tiles, so without --tile this image is searched here")
     names = [*result_names(dataset, (*_MAPS, "background")), "catalog.ecsv", "catalog.reg"]
     inputs = [file, given["sigma"], given["mask"], given["psf"]]
     folder = ResultFolder(output, names, overwrite=overwrite, inputs=inputs)
@@ -108,8 +126,18 @@ def detect(file: Path, output: Path, overwrite: bool, seed: int, **given: Any) -
     finish(output, summary)
 
 
+def _is_too_large(file: Path, hdu: str | None) -> bool:
+    from ift.io.image_file import ImageFile
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ImageFile(file, hdu).space.size > MOST_CELLS
+    except ValueError:
+        return False  # It is no image, and `_read` says what else it is.
+
+
 def _read(file: Path, given: dict[str, Any]) -> "Dataset":
-    from ift.inference.detection.sky import padding
+    from ift.inference.detection.sky import FEWEST_DATA, padding
 
     dataset = ift.read(file, **{name: given[name] for name in ("sigma", "mask", "hdu")})
     if dataset.pixels is None:
@@ -133,52 +161,20 @@ def _detector(dataset: "Dataset", given: dict[str, Any]) -> tuple[Any, "Sky", di
     """Estimate what is not given, and say what was chosen."""
     import numpy as np
 
-    from ift.inference.detection.ranges import as_range
-    from ift.inference.detection.sky import estimate_priors, estimate_sky
-    from ift.inference.detection.sources import sources_on
+    from ift.cli.detect_settings import chosen_detector, given_priors, report_sky
+    from ift.inference.detection.rough_priors import estimate_priors
+    from ift.inference.detection.sky import estimate_sky
 
-    space, unit = dataset.space, f" {dataset.unit}".rstrip()
-    psf = given["psf"] and ift.read(given["psf"]).values
-    sources = sources_on(space, given["profile"], psf)
-    amplitude, radius = (
-        given[name] and as_range(given[name], f"--{name}") for name in ("amplitude", "radius")
-    )
-    if radius and radius.low <= 0:
-        raise ValueError(f"--radius must be positive, but starts at {radius.low:g}")
+    sources, amplitude, radius = given_priors(dataset.space, given)
     largest = radius.high if radius else 0.0
-    sky = estimate_sky(space, dataset.values, dataset.sigma, given["background"], largest)
-
-    def origin(name: str) -> str:
-        return "estimated" if given[name] is None else "given"
-
+    sky = estimate_sky(dataset.space, dataset.values, dataset.sigma, given["background"], largest)
     level = float(np.mean(sky.background, where=dataset.seen))
-    say(f"Background: {level:.6g}{unit} ({origin('background')})")
-    varies = ", varying across the image" if np.ptp(sky.noise) else ""
-    say(f"Noise: {sky.sigma:.4g}{unit} a pixel{varies} ({origin('sigma')})")
-    if sky.excess > 1:
-        say(f"The noise is correlated, so it counts as {sky.excess:.3g} times that")
+    chosen = report_sky(level, sky.overall, dataset.unit, given)
     if not (amplitude and radius):
         guess, radius = estimate_priors(sources, dataset.values - sky.background, sky, radius)
         amplitude = amplitude or guess
-    for name, prior, suffix in (("amplitude", amplitude, unit), ("radius", radius, "")):
-        kind = "log-uniform" if given[name] is None else "flat"
-        say(f"{name.title()}: {prior.low:.4g} to {prior.high:.4g}{suffix}, {kind} ({origin(name)})")
-    passed = {name: given[name] for name in ("method", "min_probability", "shape_error")}
-    detector = ift.SourceDetector(
-        space,
-        sky.noise,
-        amplitude=amplitude,
-        radius=radius,
-        profile=sources.profile,
-        wcs=dataset.wcs,
-        **passed,
-    )
-    chosen = {"background": level, "noise": sky.sigma, "noise_excess": sky.excess}
-    chosen_ranges = {
-        "amplitude": [amplitude.low, amplitude.high],
-        "radius": [radius.low, radius.high],
-    }
-    return detector, sky, chosen | chosen_ranges
+    detector, ranges = chosen_detector(sources, sky.noise, (amplitude, radius), dataset, given)
+    return detector, sky, {**chosen, **ranges}
 
 
 def _write(folder: Path, found: "Detections", dataset: "Dataset") -> None:

@@ -1,9 +1,12 @@
 """`SourceDetector`: checks the settings, and runs the search and the measurements in order."""
 
 import math
+import os
 import warnings
+from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +15,9 @@ from scipy.special import expit, logit
 from ift.field import Field
 from ift.inference.detection import integrals
 from ift.inference.detection.catalog import SourceFlag, catalog_table
-from ift.inference.detection.listing import listing
+from ift.inference.detection.listing import Listing, listing
 from ift.inference.detection.measure import Integrate
+from ift.inference.detection.mosaic import Layers, usual_side
 from ift.inference.detection.noise import WhiteNoise
 from ift.inference.detection.noise_input import noise_on
 from ift.inference.detection.objects import Measured
@@ -26,15 +30,30 @@ from ift.inference.detection.search import Search
 from ift.inference.detection.single import OneSource
 from ift.inference.detection.smoothing import smoother
 from ift.inference.detection.sources import sources_on
+from ift.inference.detection.tiled import TiledRun
 from ift.inference.posterior import Estimator
+from ift.operators import LinearOperator
+from ift.parallel import Executor, Spread
 from ift.runtime import Array, ConvergenceWarning, Seed, blas_threads
 from ift.spaces import Space
+
+if TYPE_CHECKING:
+    from astropy.table import Table
 
 METHODS = ("auto", "nested")
 
 # Rough log odds seldom fall short of the true ones by more than this.
 _ROUGHNESS = 1.5
 _SMALLEST_WIDTH, _LARGEST_PATCH = 0.25, 1 << 22
+
+
+class Run(NamedTuple):
+    """One search of one field. The `listing` is in the units of the data."""
+
+    data: Array
+    noise: WhiteNoise
+    search: Search
+    listing: Listing
 
 
 class SourceDetector(Estimator):
@@ -98,19 +117,11 @@ class SourceDetector(Estimator):
 
     @blas_threads()
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Detections:
-        data, noise, population = self._prepared(d)
         generator = np.random.default_rng(rng)
-        residual = Residual(population, noise, data)
-        wanted = float(logit(np.clip(self.min_probability, 1e-3, 0.5)))
-        search = Search(residual, self.expected_count, min(wanted, -1.0) - _ROUGHNESS)
-        integrate = self._integrator(generator)
-        objects, components, owners = listing(
-            residual, search, wanted - _ROUGHNESS, self.shape_error > 0, integrate
-        )
+        data, noise, search, (objects, components, owners) = self.search(d, generator)
         log_count, log_bayes = math.log(search.expected_count), search.log_bayes
-        listed = expit(objects.log_bayes + log_count) >= self.min_probability
-        objects = _in_data_units(objects[listed], population, noise.unit)
-        components = _in_data_units(components[listed[owners]], population, noise.unit)
+        listed = self._is_listed(objects, search.expected_count)
+        objects, components = objects[listed], components[listed[owners]]
         result = Detections(
             self._table(objects, search.expected_count),
             self.population,
@@ -122,6 +133,67 @@ class SourceDetector(Estimator):
         )
         result.converged = not _warn_unsettled(objects.flags)
         return result
+
+    def catalogs(
+        self, images: Iterable[Any], rng: Seed = None, *, executor: Executor = None
+    ) -> Iterator["Table"]:
+        """The catalogue of each image in turn. An `ImageFile` is read by its worker."""
+        generator = np.random.default_rng(rng)
+        with Spread(self._catalog_of, executor) as spread:
+            for table in spread.map((image, int(generator.integers(2**63))) for image in images):
+                _warn_unsettled(np.asarray(table["flags"]))
+                yield table
+
+    def tiled_catalog(
+        self,
+        image: Any,
+        rng: Seed = None,
+        *,
+        tile: int | None = None,
+        executor: Executor = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+    ) -> "Table":
+        """The catalogue of a large array or `ImageFile`, which is read one tile at a time.
+
+        `tile` is the side of a tile without its margins, by default 2048 cells on an image.
+        Finished tiles are kept in the folder `checkpoint`, and the same call goes on from them.
+        """
+        if isinstance(self.noise, LinearOperator):
+            raise ValueError("tiles need the noise as a number or a map of σ, not as a covariance")
+        _require_one_unit(self._units | {"the data": _unit(image)})
+        values, sigma = (_sliceable(part, self.domain) for part in (image, self.noise))
+        if not np.shape(values):
+            raise TypeError(f"the image must be an array or an ImageFile, not {image!r}")
+        side = usual_side(self.domain) if tile is None else tile
+        run = TiledRun(self, Layers(values, sigma, self._allowed), side, executor)
+        return self.listed(*run.objects(rng, checkpoint, {}))
+
+    def search(self, d: Field | ArrayLike, rng: np.random.Generator) -> Run:
+        """The work behind `posterior`, with the objects that fall just short of being listed."""
+        data, noise, population = self._prepared(d)
+        residual = Residual(population, noise, data)
+        wanted = float(logit(np.clip(self.min_probability, 1e-3, 0.5)))
+        search = Search(residual, self.expected_count, min(wanted, -1.0) - _ROUGHNESS)
+        *found, owners = listing(
+            residual, search, wanted - _ROUGHNESS, self.shape_error > 0, self._integrator(rng)
+        )
+        objects, components = (_in_data_units(part, population, noise.unit) for part in found)
+        return Run(data, noise, search, Listing(objects, components, owners))
+
+    def listed(self, objects: Measured, expected_count: float) -> "Table":
+        """The catalogue of the objects that are probable enough."""
+        objects = objects[self._is_listed(objects, expected_count)]
+        _warn_unsettled(objects.flags)
+        return self._table(objects, expected_count)
+
+    def on_part(self, space: Space, noise: Any, expected_count: float | None) -> Self:
+        """This detector on a part of its space, without a mask or a WCS."""
+        part = copy(self)
+        Estimator.__init__(part, space)
+        part.population = replace(self.population, space=space)
+        part.noise, part.expected_count = noise, expected_count
+        part._allowed = part.wcs = None
+        return part
 
     def one_source(self, d: Field | ArrayLike) -> OneSource:
         """The model of exactly one source: `.sample()` runs it, and `.log_z_none` is its rival."""
@@ -140,6 +212,16 @@ class SourceDetector(Estimator):
     def apply(self, x: Array) -> Array:
         fields = [self.posterior(d).mean.values for d in x.reshape(-1, *self.domain.shape)]
         return np.reshape(fields, x.shape)
+
+    def _catalog_of(self, piece: tuple[Any, int]) -> "Table":
+        image, seed = piece
+        with blas_threads():
+            run = self.search(image, np.random.default_rng(seed))
+        objects, count = run.listing.objects, run.search.expected_count
+        return self._table(objects[self._is_listed(objects, count)], count)
+
+    def _is_listed(self, objects: Measured, expected_count: float) -> Array:
+        return expit(objects.log_bayes + math.log(expected_count)) >= self.min_probability
 
     def _prepared(self, d: Any) -> tuple[Array, WhiteNoise, Population]:
         _require_one_unit(self._units | {"the data": _unit(d)})
@@ -192,6 +274,17 @@ class SourceDetector(Estimator):
 def _unit(given: Any) -> Any:
     """The unit of an astropy Quantity."""
     return getattr(given, "unit", None) if isinstance(given, np.ndarray) else None
+
+
+def _sliceable(given: Any, space: Space) -> Any:
+    """A number, or a map of the space that has not been read or copied."""
+    if isinstance(given, Field):
+        given = given.values
+    if not hasattr(given, "shape") or _unit(given) is not None:
+        given = np.asarray(given)
+    if given.shape not in ((), space.shape):
+        raise ValueError(f"a map of shape {given.shape} does not lie on {space}")
+    return given if given.shape else float(given)
 
 
 def _require_one_unit(units: dict[str, Any]) -> None:

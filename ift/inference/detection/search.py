@@ -68,6 +68,7 @@ class Search:
         self._count(Candidates.joined([self.accepted.take(leading), self.doubtful]))
 
     def _count(self, found: Candidates) -> None:
+        self.counted = found
         self.expected_count = self._given_count or self.sensitivity.expected_count(found)
 
     def _promising(self, found: Candidates) -> Candidates:

@@ -20,7 +20,7 @@ class Sensitivity:
     def __init__(self, population: Population, noise: WhiteNoise) -> None:
         self._population, space = population, population.space
         self._radii = np.geomspace(population.radius.low, population.radius.high, 6)
-        cells = np.linspace(0, space.size - 1, min(space.size, 1999)).astype(int)
+        cells = _some_cells(space.size)
         self._weights = noise.weights[np.unravel_index(cells, space.shape)]
         rows = population.typical(self._radii)
         population.positions(rows)[:] = self._well_covered(noise, cells, rows[-1])
@@ -34,32 +34,31 @@ class Sensitivity:
         return self._between(self._gains, radii)
 
     def expected_count(self, found: Candidates) -> float:
-        """The μ that predicts as many clear detections as their probabilities add up to."""
-        log_bayes = self._clear(found)
-        share, count = self._clear_share, len(log_bayes) + 0.5
-        for _ in range(50):
-            # The half is Jeffreys' prior on a Poisson mean.
-            count = (expit(log_bayes + math.log(count)).sum() + 0.5) / share
-        return float(count)
+        return expected_count(self.clear(found), self._clear_share)
 
     def log_bayes(self, found: Candidates, count: float) -> float:
         """ln(Z / Z₀) of a Poisson number of sources with mean `count`."""
-        gains = np.logaddexp(0, self._clear(found) + math.log(count))
+        gains = np.logaddexp(0, self.clear(found) + math.log(count))
         return float(gains.sum() - count * self._clear_share)
 
-    def _clear(self, found: Candidates) -> Array:
+    def clear(self, found: Candidates) -> Array:
+        """ln of the Bayes factor of each clear detection."""
         log_volume = math.log(self._population.space.volume)
         return found.log_evidence[found.snr > COUNTED_SNR] - log_volume
 
-    @cached_property
-    def _clear_share(self) -> float:
+    def share(self, weights: Array) -> float:
+        """The share of sources that are clear detections, on cells of these weights."""
         population, quantiles = self._population, (np.arange(48) + 0.5) / 48
-        weights = np.quantile(self._weights, quantiles)[:, None, None]
+        weights = np.quantile(weights.flat[_some_cells(weights.size)], quantiles)[:, None, None]
         norms = self._between(self._norms, population.radius.value(quantiles))[:, None]
         squares = weights * norms * population.amplitude.value(quantiles) ** 2
         # Each fitted parameter adds about one to the square of a faint source's signal-to-noise.
         observed = np.sqrt(squares + population.space.ndim + len(population.profile.extras) + 0.5)
         return max(float(np.mean(ndtr(observed - COUNTED_SNR) * (weights > 0))), 1e-3)
+
+    @cached_property
+    def _clear_share(self) -> float:
+        return self.share(self._weights)
 
     def _between(self, table: Array, radii: Array) -> Array:
         return np.exp(np.interp(np.log(radii), np.log(self._radii), np.log(table)))
@@ -73,3 +72,16 @@ class Sensitivity:
         stamps = self._population.stamps(rows, 1e-2)
         covered = np.concatenate([np.sum(t * patches.take(noise.seen), 1) for patches, t in stamps])
         return positions[np.argmax(covered > 0.999 * covered.max())]
+
+
+def expected_count(log_bayes: Array, share: float) -> float:
+    """The μ that predicts as many clear detections as their probabilities add up to."""
+    count = len(log_bayes) + 0.5
+    for _ in range(50):
+        # The half is Jeffreys' prior on a Poisson mean.
+        count = (expit(log_bayes + math.log(count)).sum() + 0.5) / share
+    return float(count)
+
+
+def _some_cells(size: int) -> Array:
+    return np.linspace(0, size - 1, min(size, 1999)).astype(int)
