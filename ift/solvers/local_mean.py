@@ -25,8 +25,8 @@ _NEGLIGIBLE_SHARE = 0.05
 
 def local_mean_preconditioner(model: Model) -> ArrayMap | None:
     """An approximate inverse of K, or None if the coverage is not of that kind."""
-    rows, stencils = model.response.rows, model.response.stencils
-    if rows is None or stencils is None or model.prior.nearby is None or model.noise:
+    rows = model.response.rows
+    if rows is None or model.prior.nearby is None or model.noise or not rows.data.any():
         return None
     nearby = model.prior.nearby()
     if nearby.modes.is_slow and model.prior.waves:

@@ -229,7 +229,7 @@ class Model:
         if waves is None or rows is None or self.noise or waves.modes.mean_square is None:
             return None
         unit = math.sqrt(waves.variance())
-        if not 0 < unit * np.abs(rows.data).max(initial=0) < SINGLE_PRECISION_RANGE:
+        if not 1e-12 < unit * np.abs(rows.data).max(initial=0) < SINGLE_PRECISION_RANGE:
             return None
         power = waves.power / waves.power.max()
         # Numbers near the bottom of the range are slow to compute with.

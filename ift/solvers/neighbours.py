@@ -33,6 +33,7 @@ def has_neighbours(model: Model) -> bool:
     stencils, terms = model.response.stencils, model.prior.terms
     return bool(
         stencils
+        and stencils.rows.nnz
         and terms
         and not model.noise
         and all(waves.modes.has_points for waves in terms)

@@ -113,3 +113,25 @@ def test_steps_stay_level_as_the_resolution_rises(coverage):
         data = model.response.apply(model.prior.sample(1, rng)) + model.sample_noise(1, rng)
         steps.append(wiener.solver.solve(data).iterations)
     assert 0 < steps[1] <= 1.5 * steps[0]
+
+
+def test_the_dense_route_rescues_precise_data_on_a_very_smooth_field():
+    space = ift.RGSpace((56, 56))
+    R = ift.Mask(space, np.random.default_rng(0).random(space.shape) < 0.7)
+    S, N = ift.Covariance(space, lambda k: 0.075 * np.exp(-(k**2) / 4)), ift.Noise(R.target, 1e-4)
+    data = R(S.sample(0)) + N.sample(1)
+    found, exact = (
+        ift.WienerFilter(R, N, S, method=m).posterior(data, 0) for m in ("auto", "dense")
+    )
+    assert (found.mean - exact.mean).norm() < 1e-3 * exact.mean.norm()
+    assert (found.samples(10) - exact.mean).values.std() < 2 * exact.std.values.max()
+
+
+@pytest.mark.parametrize("exposure", [0.0, 1e-40])
+def test_a_blind_response_leaves_the_prior(exposure):
+    R = ift.Exposure(ift.RGSpace((48, 48)), exposure)
+    wiener = filter_for(R, 1.0)
+    posterior = wiener.posterior(np.ones(R.target.shape), 0)
+    expected = wiener.S(R.adjoint(1.0))
+    assert (posterior.mean - expected).norm() <= 1e-3 * expected.norm()
+    assert np.allclose(posterior.std.values**2, wiener.S.diagonal().values, rtol=0.25)
