@@ -36,6 +36,7 @@ _HOMES = {
     "ift.inference.photons": ["D3PO"],
     "ift.inference.radio": ["Resolve"],
     "ift.operators.interferometer": ["Interferometer"],
+    "ift.io.photons": ["read_photons"],
     "ift.io.uvfits": ["read_uvfits"],
     "ift.operators.line_of_sight": ["LineOfSight"],
     "ift.inference.resolution": ["check_resolution"],

@@ -1,4 +1,4 @@
-"""Positive fields ρ = e^s with Gaussian s: the log-normal filter, and D³PO-light for counts.
+"""Positive fields ρ = e^s with Gaussian s: the log-normal filter, whose loop also serves counts.
 
 The posterior of s is taken as Gaussian, with mean m and variance v, so that ρ has the mean
 e^(m + v/2). Round that mean the measurement is linear in s, and a critical filter gives a new
@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 from ift.field import Field
 from ift.inference.critical import unknown_level
 from ift.inference.known_spectrum import KnownSpectrum
-from ift.inference.likelihoods import NegativeBinomialLikelihood, PoissonLikelihood, checked_counts
 from ift.inference.lognormal_posterior import LogNormalPosterior
 from ift.inference.marginal import Marginal, UnknownNoise
 from ift.inference.measurement import Measurement
@@ -24,10 +23,9 @@ from ift.inference.posterior import Estimator
 from ift.inference.scoring import climb
 from ift.inference.spectrum_fit import ROUGH_GAIN, SpectrumFit
 from ift.inference.spectrum_model import OFFSET_VARIANCE, SpectrumModel
-from ift.operators import Diagonal, LinearOperator, Mask, Noise
+from ift.operators import Diagonal, LinearOperator, Noise
 from ift.runtime import Array, Seed, blas_threads, progress_bar
 from ift.spaces import require_same
-from ift.spaces.arrays import describe_bad
 
 # The rms change of ln ρ where there are data: below which the spectrum is worth fitting, and, in
 # units of the error bars, below which the fit has settled.
@@ -35,7 +33,6 @@ _NEAR, _SETTLED = 0.3, 0.1
 _EARLY_STEPS = 3
 # How far the linear solution is believed beyond the step that is taken.
 _TRUSTED = 0.3
-_LEAST_EXPECTED = 1e-12
 
 
 class Errors(NamedTuple):
@@ -84,7 +81,7 @@ def _limited(step: Array) -> Array:
 
 
 class LogNormalEstimator(Estimator):
-    """The loop that both estimators share. A subclass says what the errors are."""
+    """The loop that estimators of positive fields share. A subclass says what the errors are."""
 
     def __init__(
         self, R: LinearOperator, S: LinearOperator | None, mean: Any, options: dict[str, Any]
@@ -204,92 +201,3 @@ class LogNormalFilter(LogNormalEstimator):
             return Errors(self._N, None)
         whitened = self._measurement.whitened(data)
         return Errors(self._N, unknown_level(whitened, whitened - level * self._measurement.flat))
-
-
-class D3POLight(LogNormalEstimator):
-    """Infers a density ρ from counts of mean λ = R ρ, where ln ρ has the covariance S.
-
-    The counts have the variance λ + `dispersion`·λ². By default that is inferred, under a prior
-    that leaves it negligible unless the counts scatter more than Poisson's and the field explain.
-    Without `S` the spectrum of ln ρ is inferred, and without `mean` its mean. Other `options` are
-    those of `CriticalFilter`.
-    """
-
-    def __init__(
-        self,
-        R: LinearOperator,
-        S: LinearOperator | None = None,
-        *,
-        mean: Field | ArrayLike | None = None,
-        dispersion: float | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(R, S, mean, options)
-        if dispersion is not None and not 0 <= dispersion < np.inf:
-            raise ValueError(f"dispersion must be 0 or more, and finite, not {dispersion}")
-        self._dispersion, self._exposure = dispersion, R(1.0).values
-        # A convolution leaves rounding errors where there should be zeros.
-        least = _LEAST_EXPECTED * np.abs(self._exposure).max(initial=0)
-        if np.iscomplexobj(self._exposure) or (self._exposure < -least).any():
-            raise ValueError("the response must turn a positive density into counts of 0 or more")
-        self._seen = Mask(R.target, self._exposure > least)
-
-    def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> LogNormalPosterior:
-        counts, R = self._exposed(d), self._seen @ self.R
-        level = max(counts.values.sum(), 0.5) / self._exposure.sum()
-        return self._fit_counts(R, counts, level, np.random.default_rng(rng))[1]
-
-    def _exposed(self, d: Field | ArrayLike, background: Array | float = 0.0) -> Field:
-        """The counts that can tell something about the density."""
-        every = checked_counts(self.one_data_set(d))
-        unexposed = (every.values > 0) & ~self._seen.seen & (background == 0)
-        if unexposed.any():
-            what = "data hold counts although their exposure is 0"
-            raise ValueError(describe_bad(unexposed, every.values, what))
-        if not self._seen.seen.any():
-            raise ValueError("there are no data: the exposure is 0 everywhere")
-        return self._seen(every)
-
-    def _fit_counts(
-        self,
-        R: LinearOperator,
-        counts: Field,
-        level: float,
-        rng: np.random.Generator,
-        rest: Rest | None = None,
-    ) -> tuple[Marginal, LogNormalPosterior]:
-        point, posterior = self._settle(R, counts, level, rng, rest)
-        dispersion = self._dispersion
-        if dispersion is None:
-            dispersion = self._typical_dispersion(counts) * np.exp(point.parameters[-1])
-        posterior.dispersion = float(dispersion)
-        likelihood = (
-            NegativeBinomialLikelihood(counts, dispersion)
-            if dispersion
-            else PoissonLikelihood(counts)
-        )
-
-        def correction() -> float:
-            """Trades the Gaussian likelihood of the linearised data for that of the counts."""
-            gaussian = point.data.size * (point.misfit**2 + np.log(2 * np.pi)) / 2 + point.log_scale
-            # The counts were judged at the mean of ρ, and the prior at the mean of ln ρ.
-            response = point.solver.model.response
-            pull = response.transpose(point.whitened - response.apply(point.mean[None]))[0]
-            shift = pull @ posterior.log.std.values.ravel() ** 2 / 2
-            expected = point.measurement.R(1.0).values + (rest.expected if rest else 0)
-            return gaussian - shift - likelihood.energies(expected).sum()
-
-        posterior.evidence_correction = correction
-        return point, posterior
-
-    def _errors(self, data: Field, expected: Field, level: float) -> Errors:
-        rate = np.maximum(expected.values, _LEAST_EXPECTED * expected.values.max())
-        N = Noise(data.space, np.sqrt(rate * (1 + (self._dispersion or 0) * rate)))
-        if self._dispersion is not None:
-            return Errors(N, None)
-        return Errors(N, UnknownNoise(1.0, self._typical_dispersion(data) * rate, spread=4.0))
-
-    @staticmethod
-    def _typical_dispersion(counts: Field) -> float:
-        """The centre of its prior, which adds 2% to the variance of a typical count."""
-        return 0.02 / (1 + counts.values.mean())

@@ -26,7 +26,6 @@ from ift.solvers.probing import random_signs
 from ift.solvers.routes import Route
 from ift.spaces.arrays import chunks
 
-_SIMULATED_DATA = 50_000
 _GRADIENT_TOLERANCE, _CURVATURE_TOLERANCE = 3e-3, 0.1
 
 
@@ -50,6 +49,11 @@ class Marginal:
     seed: int
     tolerance: float | None
     method: str
+
+    simulated_data = 50_000
+    """About how many data are simulated for the gradient, where it cannot be had exactly."""
+    gain_per_datum = 2e-5
+    """A gain of this much for each of many data moves the spectrum by under a per cent."""
 
     def moved(self, step: Array) -> Marginal:
         return replace(self, parameters=self.parameters + step)
@@ -98,8 +102,12 @@ class Marginal:
     @property
     def misfit(self) -> float:
         """The rms of the data's residuals, in units of their noise."""
-        fitted = self.solver.model.response.apply(self.mean[None])
-        return float(np.sqrt(np.mean((self.whitened - fitted) ** 2)))
+        return float(np.sqrt(np.mean(self.residual**2)))
+
+    @property
+    def residual(self) -> Array:
+        """One row: the data less the fit, in units of their noise."""
+        return self.whitened - self.solver.model.response.apply(self.mean[None])
 
     @cached_property
     def prior_precision(self) -> Array:
@@ -227,7 +235,7 @@ class Marginal:
     def _filtered_simulations(self) -> Iterator[Array]:
         """Batches of rows z with Σ z zᵀ near K⁻¹. One seed serves all points, so fits converge."""
         model, rng = self.solver.model, np.random.default_rng(self.seed)
-        count = int(np.clip(_SIMULATED_DATA / model.response.size, 2, 12))
+        count = int(np.clip(self.simulated_data / model.response.size, 2, 12))
         for rows in chunks(count, model.prior.latent_size):
             size = rows.stop - rows.start
             signal = model.prior.color(random_signs(rng, (size, model.prior.latent_size)))

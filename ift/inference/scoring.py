@@ -9,8 +9,6 @@ from ift.runtime import Array
 from ift.solvers import SolveError
 
 _LONGEST_STEP = 3.0
-# With many data, a gain of this much for each moves the spectrum by under a per cent.
-_GAIN_PER_DATUM = 2e-5
 _MEMORY = 0.8
 # Beside the prior, each parameter is damped by this much of its own, so that far knots stay put.
 _ANCHORING = 0.1
@@ -18,7 +16,7 @@ _ANCHORING = 0.1
 
 def climb(point: Marginal, max_iterations: int, enough: float, bar: Any) -> tuple[Marginal, bool]:
     """The point from which less than `enough` is left to gain, and whether it was reached."""
-    enough = max(enough, _GAIN_PER_DATUM * point.data.size)
+    enough = max(enough, point.gain_per_datum * point.data.size)
     reach, missed = _LONGEST_STEP, np.zeros_like(point.rough_curvature)
     for _ in range(max_iterations):
         curvature = point.rough_curvature + missed

@@ -63,10 +63,13 @@ class SpectrumFit:
 
     def run(self, point: Marginal, bar: Any) -> tuple[Marginal, bool]:
         """The best point of the best model, and whether the climb to it converged."""
+        tried = []
         for _ in range(_MOST_REVISIONS):
+            tried.append(point.spectrum.curves)
             point, _ = climb(point, self.max_iterations, ROUGH_GAIN, bar)
             revised = self._revised(point)
-            if revised is None:
+            # Two roughnesses can each look better from the other's peak.
+            if revised is None or revised.spectrum.curves in tried:
                 break
             point = revised
         return climb(point, self.max_iterations, _FINAL_GAIN, bar)

@@ -1,15 +1,44 @@
 """Several measurements of the same things, as one."""
 
 import operator
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
-from scipy.sparse import eye_array
+from scipy.sparse import eye_array, vstack
 
 from ift.operators.base import Operator
 from ift.operators.explicit import MatrixOperator
+from ift.operators.linear import LinearOperator
+from ift.runtime import Array
 from ift.spaces import DataSpace
+from ift.spaces.arrays import batch_of
+
+
+class Stacked(LinearOperator):
+    """The block column of some operators: their flattened results, one after the other."""
+
+    def __init__(self, blocks: Sequence[LinearOperator]) -> None:
+        self.blocks, self._ends = blocks, np.cumsum([block.target.size for block in blocks])
+        super().__init__(blocks[0].domain, DataSpace(self._ends[-1], blocks[0].target.is_complex))
+
+    def apply(self, x: Array) -> Array:
+        batch = batch_of(x, self.domain.shape)
+        return np.concatenate(
+            [block.apply(x).reshape(*batch, block.target.size) for block in self.blocks], -1
+        )
+
+    def apply_transpose(self, y: Array) -> Array:
+        parts = zip(self.blocks, np.split(y, self._ends[:-1], axis=-1), strict=True)
+        return np.sum(
+            [op.pull_back(p.reshape(y.shape[:-1] + op.target.shape)) for op, p in parts], 0
+        )
+
+    @cached_property
+    def sparse(self) -> Any:
+        matrices = [block.sparse for block in self.blocks]
+        return None if any(m is None for m in matrices) else vstack(matrices, format="csr")
 
 
 def concatenate(operators: Iterable[Operator]) -> Operator:
@@ -22,6 +51,9 @@ def concatenate(operators: Iterable[Operator]) -> Operator:
         raise TypeError("concatenate takes a list of operators; for data, use np.concatenate")
     if len({part.target.is_complex for part in parts}) > 1:
         raise ValueError("cannot concatenate real data with complex data")
+    linear = [part for part in parts if isinstance(part, LinearOperator)]
+    if len(linear) == len(parts) and all(part.domain == parts[0].domain for part in parts):
+        return Stacked(linear)
     sizes = [part.target.size for part in parts]
     data = DataSpace(sum(sizes), parts[0].target.is_complex)
     placed = (

@@ -1,7 +1,6 @@
 """Finds the stationary fields in a Jacobian, so that its metric reaches the structured solvers."""
 
 import operator
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -80,7 +79,7 @@ def _strongest_field(J: LinearOperator, large: Response) -> tuple[Model | None, 
         B = _response_to(field, J)
         if B is None or B.domain.is_complex:
             continue
-        prior = replace(Prior.of_waves(leaf.waves, lambda: leaf.waves), nearby=None)  # noqa: B023
+        prior = Prior.of_waves(leaf.waves, None)
         response = response_from(B)
         share = np.sum(prior.color_transpose(response.transpose(probe)) ** 2) / (whole or np.inf)
         # A share above 1 shows that the field is not driven by white unknowns.

@@ -37,7 +37,7 @@ def detection_panels(found: Any, data: Measured | None = None) -> list[Panel]:
     }
     panels = map_panels(image, title, data, **style)
     if space.ndim == 2:
-        panels = [_marked(panels[0], space, catalog)]
+        panels = [with_markers(panels[0], space, catalog)]
     return panels + map_panels(residual, "Residual", data, **style)
 
 
@@ -53,7 +53,7 @@ def _binned(field: Field) -> Field:
     return Field(coarse, blocks.mean(axis=(1, 3)))
 
 
-def _marked(panel: Panel, space: Space, catalog: Any) -> Panel:
+def with_markers(panel: Panel, space: Space, catalog: Any) -> Panel:
     def draw(figure: Figure, place: SubplotSpec) -> Axes:
         axes = panel(figure, place)
         first, last = (np.asarray(catalog[name]) for name in space.coordinate_names)

@@ -96,6 +96,7 @@ def posterior_panels(
 
 def _panels(thing: Any, data: Measured | None) -> list[Panel]:
     if isinstance(thing, Field):
+        thing.require_members()
         return _field_panels(thing, "", data)
     if isinstance(thing, Measured):
         return _data_panels(thing)

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
 
 from ift.field import Field
-from ift.plotting.detections import _marked
+from ift.plotting.detections import with_markers
 from ift.plotting.lines import line_panel
 from ift.plotting.maps import colour_range, map_panels
 from ift.plotting.panel import Measured, Panel
@@ -37,7 +37,7 @@ def photon_panels(found: Any, data: Measured | None, truth: Field | None) -> lis
     if space.ndim == 2 and len(space.factors) == 1:
         catalog = found.catalog.copy()
         catalog["radius"] = np.full(len(catalog), 1.5 * catalog.meta["psf_width"])
-        marked[0] = _marked(marked[0], space, catalog)
+        marked[0] = with_markers(marked[0], space, catalog)
     return counted[: len(counted) // 2] + panels + sky + counted[len(counted) // 2 :]
 
 

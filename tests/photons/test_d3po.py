@@ -186,3 +186,24 @@ def test_bad_input_is_named(fit, options, counts, message):
 def test_observations_and_counts_must_pair_up(fit):
     with pytest.raises(ValueError, match="2 observations, but 1 sets of counts"):
         ift.D3PO([fit[0], fit[0]]).posterior([fit[1]])
+
+
+def test_an_unresolved_point_has_the_odds_of_a_direct_integral():
+    """Without a PSF a point has no position to gain, whatever its flux."""
+    counts = np.full(GRID.shape, 50)
+    counts[20, 20] += 35
+    fit = ift.D3PO(
+        ift.Exposure(GRID, 1.0), ift.Covariance(GRID, lambda k: 1e-6 + 0 * k), psf_error=0
+    )
+    found = fit.posterior(counts, 0).points.found
+    fluxes, log_weights = found.quadrature()
+    direct = np.linspace(fluxes.min(), fluxes.max(), 2000)
+    ratios = (1 + direct / 50) ** 85 * np.exp(-direct)
+    assert np.exp(log_weights).sum() == pytest.approx(np.trapezoid(ratios, direct), rel=0.1)
+    mean = np.average(fluxes, weights=np.exp(log_weights))
+    assert mean == pytest.approx(np.average(direct, weights=ratios), abs=1)
+
+
+def test_dispersion_is_refused_by_name():
+    with pytest.raises(TypeError, match="Poisson"):
+        ift.D3PO(ift.Exposure(GRID, 1.0), dispersion=0.1)

@@ -7,7 +7,8 @@ from scipy.integrate import quad
 import ift
 from ift.inference.measurement import Measurement
 from ift.inference.photons.candidates import Candidates
-from ift.inference.photons.levels import Coverage, LevelRoute
+from ift.inference.photons.coverage import Coverage
+from ift.inference.photons.levels import LevelRoute
 from ift.inference.photons.observations import Observations
 from ift.inference.photons.optics import Optics
 from ift.inference.photons.population import Population

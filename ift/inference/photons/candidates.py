@@ -20,6 +20,8 @@ class Candidates:
     """Of the position, in the space's offsets."""
     volume: Array
     """The integral of the likelihood over the position, relative to its peak."""
+    spreading: Array
+    """The power of the flux by which that integral falls: 0 if the cell fixes the position."""
     best: Array
     """The flux of greatest likelihood."""
     error: Array
@@ -34,7 +36,7 @@ class Candidates:
     @classmethod
     def at(cls, positions: Array) -> Self:
         count, ndim = positions.shape
-        numbers = (np.zeros(count) for _ in range(6))
+        numbers = (np.zeros(count) for _ in range(7))
         return cls(positions, np.zeros((count, ndim, ndim)), *numbers, np.zeros(count, bool))  # type: ignore[call-arg]
 
     def __len__(self) -> int:
@@ -69,7 +71,7 @@ class Candidates:
         span = np.log(high / np.maximum(self.best - _SPAN * self.error, 0.03 * high))[:, None]
         fluxes = high[:, None] * np.exp(-span * _NODES)
         # The fainter a point, the less its position matters.
-        spread = np.clip(self.best[:, None] / fluxes, 0.5, 3) ** (self.positions.shape[1] / 2)
+        spread = np.clip(self.best[:, None] / fluxes, 0.5, 3) ** self.spreading[:, None]
         weights = self.volume[:, None] * spread * fluxes * span * _NODES[1]
         return fluxes, self.log_likelihood(fluxes) + np.log(weights)
 

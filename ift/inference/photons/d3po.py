@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ift.field import Field
-from ift.inference.lognormal import D3POLight
+from ift.inference.counts import D3POLight
 from ift.inference.marginal import Marginal
-from ift.inference.photons.levels import Coverage, LevelMarginal
+from ift.inference.photons.coverage import Coverage
+from ift.inference.photons.levels import LevelMarginal
 from ift.inference.photons.observations import Observations
 from ift.inference.photons.optics import Optics
 from ift.inference.photons.points import PointFit
@@ -41,6 +42,8 @@ class D3PO(D3POLight):
         wcs: Any = None,
         **options: Any,
     ) -> None:
+        if "dispersion" in options:
+            raise TypeError("D3PO takes the counts as Poisson's; dispersion= is for D3POLight")
         self._observations = Observations(R)
         # A spectrum that is free to peak or bend sharply can imitate the points.
         options = {"roughness": 3.0, "peaks": False} | options
@@ -78,7 +81,6 @@ class D3PO(D3POLight):
         return Optics(self._seen @ self.R)
 
     def _start(self, **model: Any) -> Marginal:
-        point, coverage = super()._start(**model), Coverage.of(self._seen @ self.R, self._optics)
-        if coverage is None or point.method != "auto":
-            return point
+        point, R = super()._start(**model), self._seen @ self.R
+        coverage = Coverage.of(R, self._optics) if point.method == "auto" else None
         return LevelMarginal(**vars(point), coverage=coverage)

@@ -9,63 +9,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
 from ift.inference.marginal import Marginal
-from ift.inference.photons.observations import Stacked
-from ift.inference.photons.optics import Optics
-from ift.operators import Convolution, LinearOperator
-from ift.operators.algebra import Scaled, links_of
+from ift.inference.photons.coverage import Coverage
 from ift.runtime import Array
 from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
 from ift.solvers.gaussian import GaussianSolver
-from ift.solvers.model import Model, Stencils, sparse_map
+from ift.solvers.model import Model, Stencils
 from ift.solvers.routes import Route
+from ift.solvers.sparse import sparse_map
 from ift.solvers.variance import sampled_variance
 from ift.spaces.arrays import flattened
 
 _LEVEL_RATIO, _MOST_LEVELS = 25.0, 6
 _STEPS_BEFORE_RESCUE = 40
 _VARIANCE_SAMPLES, _VARIANCE_TOLERANCE = 48, 0.1
-_TRANSFER_BINS = 64
 # Up to here the general solver's dense route is both exact and quick.
 _FEW_DATA = 800
-
-
-@dataclass
-class Coverage:
-    """A response as a blur of squared gain `transfer` at `k`, after which each datum is a mean."""
-
-    means: Any
-    k: Array
-    transfer: Array
-    drags: bool = False
-    """Whether a solve has been slow, as it is where very bright points blind the data."""
-
-    @classmethod
-    def of(cls, R: LinearOperator, optics: Optics) -> "Coverage | None":
-        """None if the response is not of that kind, or leaves holes."""
-        rows, modes = _without_blur(R), R.domain.eigenmodes
-        if rows is None or len(modes.wavenumbers) > 1 or rows.data.min() < 0:
-            return None
-        if min(rows.sum(axis=0).min(), rows.sum(axis=1).min()) <= 0:
-            return None
-        point = np.zeros(R.domain.size)
-        point[optics.typical_cell] = 1
-        seen_twice = optics.correlate(optics.apply(point[None])[0] / optics.flat)
-        before, after = modes.project(np.reshape([point, seen_twice], (2, *modes.cells)))
-        k = modes.wavenumbers[0].ravel()
-        bins = np.unique((_TRANSFER_BINS * k / k.max()).astype(int), return_inverse=True)[1]
-        weights = before.ravel() ** 2 + 1e-9 * before.max() ** 2
-        gains = np.bincount(bins, (before * after).ravel()) / np.bincount(bins, weights)
-        gains *= point @ optics.volumes / (seen_twice @ optics.volumes)
-        means = rows.multiply(1 / rows.sum(axis=1)[:, None]).tocsr()
-        return cls(means, np.bincount(bins, k) / np.bincount(bins), np.clip(gains, 0, 1))
-
-    def gains(self, modes: Any) -> Array:
-        return np.interp(modes.wavenumbers[0], self.k, self.transfer)
 
 
 class LevelRoute(Route):
@@ -153,27 +115,16 @@ class _LevelSolver(GaussianSolver):
 
 @dataclass(frozen=True)
 class LevelMarginal(Marginal):
-    """A marginal posterior whose solves take the `LevelRoute`."""
+    """A marginal posterior whose solves take the `LevelRoute`, if there is a `coverage`."""
 
-    coverage: Coverage
+    coverage: Coverage | None
+
+    # Faint points trade against small-scale power, so that has to be fitted closely.
+    simulated_data, gain_per_datum = 130_000, 2e-6
 
     @cached_property
     def solver(self) -> GaussianSolver:
-        return _LevelSolver(super().solver.model, self.tolerance, self.coverage)
-
-
-def _without_blur(R: LinearOperator) -> Any:
-    """The sparse matrix that is left of R without its convolutions, if any is."""
-    from scipy.sparse import eye_array, vstack
-
-    if isinstance(R, Scaled):
-        return _without_blur(R.inner)
-    matrix = eye_array(R.target.size, format="csr")
-    for link in (link for link in links_of(R) if not isinstance(link, Convolution)):
-        parts = (
-            list(map(_without_blur, link.blocks)) if isinstance(link, Stacked) else [link.sparse]
+        general = super().solver
+        return (
+            _LevelSolver(general.model, self.tolerance, self.coverage) if self.coverage else general
         )
-        if any(part is None for part in parts):
-            return None
-        matrix = matrix @ vstack(parts, format="csr")
-    return matrix

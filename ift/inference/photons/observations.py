@@ -1,7 +1,6 @@
 """Several observations of one sky, as one response and one list of data."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,34 +8,9 @@ import numpy as np
 from ift.field import Field
 from ift.operators import Identity, LinearOperator
 from ift.operators.algebra import joined, links_of
+from ift.operators.joint import Stacked
 from ift.runtime import Array
-from ift.spaces import DataSpace, require_same
-from ift.spaces.arrays import batch_of
-
-
-class Stacked(LinearOperator):
-    """The block column of some operators: their flattened results, one after the other."""
-
-    def __init__(self, blocks: Sequence[LinearOperator]) -> None:
-        self.blocks, self._ends = blocks, np.cumsum([block.target.size for block in blocks])
-        super().__init__(blocks[0].domain, DataSpace(self._ends[-1]))
-
-    def apply(self, x: Array) -> Array:
-        batch = batch_of(x, self.domain.shape)
-        return np.concatenate([block.apply(x).reshape(*batch, -1) for block in self.blocks], -1)
-
-    def apply_transpose(self, y: Array) -> Array:
-        parts = zip(self.blocks, np.split(y, self._ends[:-1], axis=-1), strict=True)
-        return np.sum(
-            [op.pull_back(p.reshape(y.shape[:-1] + op.target.shape)) for op, p in parts], 0
-        )
-
-    @cached_property
-    def sparse(self) -> Any:
-        from scipy.sparse import vstack
-
-        matrices = [block.sparse for block in self.blocks]
-        return None if any(m is None for m in matrices) else vstack(matrices, format="csr")
+from ift.spaces import require_same
 
 
 class Observations:

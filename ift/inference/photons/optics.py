@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from ift.inference.detection.neighbours import coloured
 from ift.inference.photons.placing import interpolating_weights, moved_inside, nearest_cells
 from ift.operators import LinearOperator
 from ift.runtime import Array
@@ -129,8 +130,6 @@ class Optics:
 
 def _far_apart(points: Array, distance: float) -> list[Array]:
     """Groups, in none of which two points lie within `distance`."""
-    labels = np.full(len(points), -1)
-    for point, near in enumerate(KDTree(points).query_ball_point(points, distance)):
-        taken = set(labels[near].tolist())
-        labels[point] = next(label for label in range(len(points)) if label not in taken)
+    pairs = KDTree(points).query_pairs(distance, output_type="ndarray")
+    labels = coloured(pairs[:, 0], pairs[:, 1], np.ones(len(points), int))[:, 0]
     return [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]

@@ -76,7 +76,7 @@ class PointFit(Rest):
             diffuse=diffuse,
             rest=np.array(self.expected),
             sigma=noise_of(point),
-            pull=(point.whitened - point.solver.model.response.apply(point.mean[None]))[0],
+            pull=point.residual[0],
         )
 
 

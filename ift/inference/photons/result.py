@@ -36,7 +36,7 @@ class PhotonPosterior(Posterior):
         listing: dict[str, Any],
         rng: np.random.Generator,
     ) -> None:
-        self._given_points, self._fit, self._predict = given_points, fit, predict
+        self._fit, self._predict = fit, predict
         self._data_space, self._listing = point.measurement.R.target, listing
         own_rng, log_rng, self._rng = rng.spawn(3)
         self.points = PointPosterior(fit, own_rng)

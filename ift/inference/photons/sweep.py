@@ -155,6 +155,7 @@ class Sweep:
             found.covariances[group] = np.eye(ndim) * optics.beam ** (2 / ndim) / 12
             found.volume[group] = room * optics.beam
             return
+        found.spreading[group] = ndim / 2
         steps = optics.width * best.parameters[:, 1:own]
         found.positions[group] = moved_inside(optics.space, found.positions[group], steps)
         found.covariances[group] = optics.width**2 * covariance[:, 1:own, 1:own]
