@@ -42,7 +42,7 @@ def critical_filter(survey):
 
 
 def log_normal_filter(survey):
-    R = ift.Mask(survey.space, survey.seen) * survey.space.cell_volume
+    R = ift.Mask(survey.space, survey.seen) * (1 / survey.space.size)
     found = ift.LogNormalFilter(R, ift.Noise(R.target, survey.sigma))
     found = found.posterior(survey.counts[survey.seen], 0).log
     return found.mean.values, found.std.values

@@ -1,13 +1,14 @@
 """How well does D³PO split simulated photons, and Fermi's of the Galactic centre?
 
     python benchmarks/photons_accuracy.py [--seed N] [--runs 10] [--kinds standard ...]
-                                          [--refine RUNS] [--fermi FOLDER]
+                                          [--refine RUNS] [--fermi FOLDER] [--memory SIZE]
 
 FOLDER holds fermi-3fhl-gc-{counts,exposure,psf}.fits.gz from gammapy-data, and the 3FHL sources in
 that field as 3fhl_in_gc_field.csv.
 """
 
 import argparse
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,6 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.distance import cdist
 
 import ift
-from ift.io.photons import read_photons
 
 KINDS = {
     "standard": {},
@@ -57,7 +57,7 @@ def read_fermi(folder):
         name: Path(folder) / f"fermi-3fhl-gc-{name}.fits.gz"
         for name in ("counts", "exposure", "psf")
     }
-    return read_photons(names.pop("counts"), **names)
+    return ift.read_photons(names.pop("counts"), **names)
 
 
 def fermi_matches(catalog, folder):
@@ -92,7 +92,13 @@ def main():
     parser.add_argument("--kinds", nargs="*", choices=KINDS, default=["standard"])
     parser.add_argument("--refine", type=int, default=0, metavar="RUNS")
     parser.add_argument("--fermi", metavar="FOLDER")
+    parser.add_argument("--memory", type=int, metavar="SIZE", help="only the peak memory on SIZE²")
     options = parser.parse_args()
+    if options.memory:
+        diffuse, points, *_ = simulated(options.seed, size=options.memory)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        print(f"L1 diffuse {diffuse:.3f}, points {points:.3f}; peak memory {peak:.2f} GiB")
+        return
     for name in options.kinds:
         runs = np.array([simulated(options.seed + i, **KINDS[name]) for i in range(options.runs)])
         (diffuse, points, held), (rows, sure, true, converged) = (

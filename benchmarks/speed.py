@@ -14,6 +14,7 @@ import re
 from concurrent.futures import ProcessPoolExecutor
 
 import estimator_rows
+import imaging_rows
 import numpy as np
 import search_rows
 import startup_rows
@@ -59,22 +60,27 @@ def main():
 
     print("| Task | Case | ift | Peer | Its time (+ compile) | Ratio | MiB, ift / peer | Results |")
     print("|---" * 8 + "|")
-    ratios = []
-    for family in wiener_rows, estimator_rows, search_rows, startup_rows:
+    ratios, failures = [], []
+    for family in wiener_rows, estimator_rows, imaging_rows, search_rows, startup_rows:
         for name, job in family.jobs(options.seed):
             if not re.search(options.only, name):
                 continue
             with ProcessPoolExecutor(1, context, load_libraries) as pool:
-                rows = pool.submit(job, (PATIENCE, options.limit)).result()
-            for row in rows:
+                outcome = pool.submit(job, (PATIENCE, options.limit))
+            if outcome.exception():
+                failures.append(f"{name}: {outcome.exception()!r}")
+                continue
+            for row in outcome.result():
                 print("|", " | ".join([row.task, row.case, *cells(row)]), "|", flush=True)
-                if family in (wiener_rows, estimator_rows):
+                if row.peer and family in (wiener_rows, estimator_rows, imaging_rows):
                     ratios.append(row.peer.seconds / row.ours.seconds)
     if ratios:
         mean, slow = np.exp(np.mean(np.log(ratios))), np.count_nonzero(np.less(ratios, 2))
         print(
             f"\nField inference: {len(ratios)} rows, geometric mean {mean:.1f}×, {slow} under 2×."
         )
+    if failures:
+        raise SystemExit("\n".join(["These jobs failed:", *failures]))
 
 
 if __name__ == "__main__":
