@@ -64,6 +64,7 @@ nav:
       - radio.md
       - detection.md
       - nested-sampling.md
+      - clusters.md
   - Reference:
       - files.md
       - commands.md

@@ -17,6 +17,7 @@ from ift.cli.results import (
     result_names,
     write_result,
 )
+from ift.cli.workers import Cluster, cluster_options
 
 MAPS = ("mean", "std", "relative_uncertainty")
 
@@ -33,7 +34,10 @@ MAPS = ("mean", "std", "relative_uncertainty")
 @options.hdu
 @options.spelling
 @options.seed
-def census(file: Path, output: Path, overwrite: bool, seed: int, **reading: Any) -> None:
+@cluster_options
+def census(
+    file: Path, output: Path, overwrite: bool, seed: int, cluster: Cluster, **reading: Any
+) -> None:
     """Make a density map with error bars from counts.
 
     FILE is a CSV table of plots with their counts, a CSV table of the positions of individuals, or
@@ -57,11 +61,15 @@ def census(file: Path, output: Path, overwrite: bool, seed: int, **reading: Any)
     summary = {"command": "census", "options": reading, "seed": seed} | describe_input(dataset)
     summary["counted"] = int(counted.counts.values.sum())
 
-    posterior = ift.D3POLight(counted.response).posterior(counted.counts, rng=seed)
-    total = f"{posterior.total:.6g} ± {posterior.total_error:.3g}"
-    say(f"Counted {summary['counted']}; the whole map is expected to hold {total}")
-    summary |= describe_fit(posterior)
-    summary |= {name: getattr(posterior, name) for name in ("total", "total_error", "dispersion")}
-    with folder.writing(summary) as draft:
-        write_result(draft, posterior, dataset, MAPS)
+    with cluster.executor() as executor:
+        estimator = ift.D3POLight(counted.response, executor=executor)
+        posterior = estimator.posterior(counted.counts, rng=seed)
+        total = f"{posterior.total:.6g} ± {posterior.total_error:.3g}"
+        say(f"Counted {summary['counted']}; the whole map is expected to hold {total}")
+        summary |= describe_fit(posterior)
+        summary |= {
+            name: getattr(posterior, name) for name in ("total", "total_error", "dispersion")
+        }
+        with folder.writing(summary) as draft:
+            write_result(draft, posterior, dataset, MAPS)
     finish(output, summary)

@@ -17,6 +17,7 @@ from ift.cli.results import (
     result_names,
     write_result,
 )
+from ift.cli.workers import Cluster, cluster_options
 
 if TYPE_CHECKING:
     from ift.io import Dataset
@@ -35,8 +36,15 @@ FEWEST_DATA = 3
 @options.spelling
 @options.seed
 @click.option("--log", is_flag=True, help="The field is positive, and its logarithm is Gaussian.")
+@cluster_options
 def reconstruct(
-    file: Path, output: Path, overwrite: bool, seed: int, log: bool, **reading: Any
+    file: Path,
+    output: Path,
+    overwrite: bool,
+    seed: int,
+    log: bool,
+    cluster: Cluster,
+    **reading: Any,
 ) -> None:
     """Make a map with error bars from noisy data.
 
@@ -59,15 +67,16 @@ def reconstruct(
     noise = "an unknown noise level" if dataset.sigma is None else _given_noise(dataset)
     say(f"Reconstructing {cells} cells with {noise}")
 
-    estimator = (ift.LogNormalFilter if log else ift.CriticalFilter)(
-        dataset.response, dataset.noise
-    )
-    posterior = estimator.posterior(dataset.data, rng=seed)
-    if dataset.sigma is None:
-        say(f"Inferred noise level: {posterior.noise:.3g} {dataset.unit}".rstrip())
-    summary |= describe_fit(posterior)
-    with folder.writing(summary) as draft:
-        write_result(draft, posterior, dataset)
+    with cluster.executor() as executor:
+        estimator = (ift.LogNormalFilter if log else ift.CriticalFilter)(
+            dataset.response, dataset.noise, executor=executor
+        )
+        posterior = estimator.posterior(dataset.data, rng=seed)
+        if dataset.sigma is None:
+            say(f"Inferred noise level: {posterior.noise:.3g} {dataset.unit}".rstrip())
+        summary |= describe_fit(posterior)
+        with folder.writing(summary) as draft:
+            write_result(draft, posterior, dataset)
     finish(output, summary)
 
 

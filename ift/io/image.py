@@ -4,7 +4,6 @@ import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from astropy.io import fits
@@ -60,17 +59,16 @@ def read_image(hdus: fits.HDUList, index: int, source: str) -> Dataset:
     header = _reusable(hdu.header)
     distortions = tuple(other.copy() for other in hdus if other.name in DISTORTION_TABLES)
     return image_dataset(
-        _physical_values(hdu),
+        physical_values(hdu.data, hdu.header),
         source=source,
         form=ImageForm(header, tuple(hdu.shape), distortions),
         unit=str(hdu.header.get("BUNIT") or "").strip(),
-        wcs=_sky_wcs(hdus, index, source),
+        wcs=sky_wcs(hdus, index, source),
     )
 
 
-def _physical_values(hdu: Any) -> Array:
+def physical_values(raw: Array, header: fits.Header) -> Array:
     """Scaled here, since astropy scales 16 bits in float32, and ignores BLANK if unsigned."""
-    raw, header = hdu.data, hdu.header
     integers = raw.dtype.kind in "iu"
     # Unsigned 64-bit pixels are stored with an offset of 2⁶³.
     values = raw.astype(np.longdouble if integers and raw.itemsize == 8 else float)
@@ -94,7 +92,7 @@ def _reusable(original: fits.Header) -> fits.Header:
     return header
 
 
-def _sky_wcs(hdus: fits.HDUList, index: int, source: str) -> WCS | None:
+def sky_wcs(hdus: fits.HDUList, index: int, source: str) -> WCS | None:
     """The WCS of the last two array axes, if these are the sky's."""
     header, shape = hdus[index].header, hdus[index].shape
     projected = all(re.match(r".{4}-\w{3}", keyword(header, f"CTYPE{axis}")) for axis in (1, 2))

@@ -5,13 +5,12 @@ import re
 from copy import copy
 from pathlib import Path
 from tokenize import TokenError
-from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
 
 from ift.io.fitsfile import choose_hdu, is_healpix, open_fits
-from ift.io.image import _physical_values, _sky_wcs
+from ift.io.image import physical_values, sky_wcs
 from ift.io.reading import _existing, is_map_file, refuse_options
 from ift.runtime import Array
 from ift.spaces import RGSpace
@@ -39,7 +38,7 @@ class ImageFile:
                     raise ValueError(f"{path} is a HEALPix map, which cannot be read in tiles")
                 self.source += f"[{index}]" if index else ""
                 self.unit = str(hdus[index].header.get("BUNIT") or "").strip()
-                stored, self.wcs = hdus[index].shape, _sky_wcs(hdus, index, self.source)
+                stored, self.wcs = hdus[index].shape, sky_wcs(hdus, index, self.source)
         self._path, self._stamp = path.absolute(), _stamp(path)
         self._axes = [axis for axis, length in enumerate(stored) if length > 1] or [0]
         self._lines = [range(length) for length in stored]
@@ -92,8 +91,7 @@ class ImageFile:
         else:
             with open_fits(self._path) as hdus:
                 hdu = hdus[self._index]
-                raw = SimpleNamespace(data=hdu.section[window], header=hdu.header)
-                values = _physical_values(raw)
+                values = physical_values(hdu.section[window], hdu.header)
         return np.asarray(values.reshape(self.shape), dtype)
 
     def __repr__(self) -> str:

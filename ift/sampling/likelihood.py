@@ -1,22 +1,17 @@
 """The user's two functions, turned into one checked, counted, batched function on the cube."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from ift.parallel import Spread
 from ift.runtime import Array
 from ift.sampling.checkpoint import Journal
 
-# Fixed, so that the pieces, and with them the answer, do not depend on the number of workers.
-_TASKS = 128
-
-
-class Executor(Protocol):
-    """Anything with an ordered `map`: a `concurrent.futures` executor, or a process pool."""
-
-    def map(self, function: Any, items: Any, /) -> Iterable[Any]: ...
+# A batched function may round by the size of its batch, so its tasks do not follow the workers.
+_BATCHED_TASKS, _TASKS_A_WORKER = 128, 2
 
 
 class Interrupted(Exception):
@@ -67,10 +62,10 @@ class Model:
 
 @dataclass
 class Likelihood:
-    """Sends batches to the model, through the journal and the executor, within a budget."""
+    """Sends batches to the model, through the journal and any workers, within a budget."""
 
     model: Model
-    executor: Executor | None = None
+    spread: Spread[Array, Array] | None = None
     journal: Journal | None = None
     budget: float = np.inf
     n_calls: int = 0
@@ -91,7 +86,8 @@ class Likelihood:
             self.journal = None
 
     def _evaluate(self, points: Array) -> Array:
-        if self.executor is None:
+        if self.spread is None:
             return self.model(points)
-        pieces = np.array_split(points, min(_TASKS, len(points)))
-        return np.concatenate(list(self.executor.map(self.model, pieces)))
+        tasks = _BATCHED_TASKS if self.model.vectorized else _TASKS_A_WORKER * self.spread.workers
+        pieces = np.array_split(points, min(tasks, len(points)))
+        return np.concatenate(list(self.spread.map(pieces)))

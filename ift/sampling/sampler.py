@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ift.parallel import Executor, Spread
 from ift.runtime import Array, ConvergenceWarning, Seed, progress_bar
 from ift.sampling.chains import Auto, Metropolis, Slice
 from ift.sampling.checkpoint import Journal
 from ift.sampling.ellipsoids import fewest_points
 from ift.sampling.evidence import Evidence
 from ift.sampling.geometry import Cube
-from ift.sampling.likelihood import Executor, Interrupted, Likelihood, Model
+from ift.sampling.likelihood import Interrupted, Likelihood, Model
 from ift.sampling.loop import Loop
 from ift.sampling.modes import Partition
 from ift.sampling.result import NestedResult
@@ -38,7 +39,7 @@ def nested_sample(
     vectorized: bool = False,
     n_live: int | None = None,
     method: str = "auto",
-    executor: Executor | None = None,
+    executor: Executor = None,
     rng: Seed = None,
     periodic: Sequence[int] = (),
     names: Sequence[str] | None = None,
@@ -60,7 +61,7 @@ def nested_sample(
         vectorized: both functions take a batch of shape (n, ndim).
         n_live: the number of live points, by default max(500, 25 ndim). More find smaller modes.
         method: "auto", "ellipsoidal", "slice", "metropolis" or "uniform".
-        executor: anything with an ordered `map`, to spread likelihood calls over workers.
+        executor: any `concurrent.futures.Executor`, to spread likelihood calls over workers.
         periodic: indices of the parameters whose range closes into a circle.
         names: of the parameters, for plots and export.
         precision: the error of ln Z to aim for with extra importance samples; None draws none.
@@ -82,7 +83,9 @@ def nested_sample(
         raise ValueError(f"names must be {ndim} different strings, not {names}")
 
     seed = int(np.random.default_rng(rng).integers(2**63))
-    likelihood = Likelihood(Model(log_likelihood, prior_transform, vectorized), executor)
+    model = Model(log_likelihood, prior_transform, vectorized)
+    spread = Spread(model, executor)
+    likelihood = Likelihood(model, None if executor is None else spread)
     if checkpoint is not None:
         settings = {
             "ndim": cube.ndim,
@@ -99,8 +102,8 @@ def nested_sample(
     space = Workspace(likelihood, cube, np.random.default_rng(seed))
 
     try:
-        loop = Loop(space, _STRATEGIES[method](ndim, steps), n_live, batch)
-        with progress_bar("nested sampling", show=progress) as bar:
+        with spread, progress_bar("nested sampling", show=progress) as bar:
+            loop = Loop(space, _STRATEGIES[method](ndim, steps), n_live, batch)
             evidence, obstacle = _run(loop, tolerance, precision, max_iterations, max_calls, bar)
     finally:
         likelihood.close_journal()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from ift.inference.nonlinear.entry import infer
 from ift.inference.nonlinear.result import ONE_SIGMA
 from ift.operators import Operator
 from ift.operators.unknowns import on_common_domain
+from ift.parallel import Executor, Spread
 from ift.runtime import Array, Seed, progress_bar
 
 LikelihoodKind: TypeAlias = Likelihood | Callable[[Field], Likelihood]
@@ -66,22 +68,20 @@ def check_coverage(
     *,
     runs: int = 20,
     rng: Seed = None,
+    executor: Executor = None,
     **options: Any,
 ) -> Coverage:
-    """Simulates `runs` data sets, and fits each by `ift.infer`, which takes the `options`."""
+    """Simulates `runs` data sets, and fits each by `ift.infer`, which takes the `options`.
+
+    An `executor` shares the runs out among its workers.
+    """
     if runs < 2:
         raise ValueError(f"a coverage and its error need at least 2 runs, not {runs}")
     signal, kind = model if signal is None else signal, _instance(likelihood, model)
-    scores = []
-    with progress_bar("simulations", runs) as bar:
-        for stream in np.random.default_rng(rng).spawn(runs):
-            data, unknowns = simulate(model, kind, stream)
-            posterior = infer(model, kind.with_data(data.values), signal, rng=stream, **options)
-            truth = signal(unknowns).values
-            held = [_share_within(truth, *posterior.interval(p)) for p in (ONE_SIGMA, 0.95)]
-            scores.append(
-                [*held, np.mean((posterior.mean.values - truth) ** 2), posterior.converged]
-            )
+    scores, score = [], partial(_score, model, kind, signal, options)
+    with Spread(score, executor) as spread, progress_bar("simulations", runs) as bar:
+        for result in spread.map(np.random.default_rng(rng).spawn(runs)):
+            scores.append(result)
             bar.update()
     means, errors = np.mean(scores, axis=0), np.std(scores, axis=0, ddof=1) / np.sqrt(runs)
     (within_68, within_95, square, share), (error_68, error_95, *_) = (
@@ -91,6 +91,21 @@ def check_coverage(
     return Coverage(
         within_68, within_95, error_68, error_95, square**0.5, runs, round(share * runs)
     )
+
+
+def _score(
+    model: Operator,
+    kind: Likelihood,
+    signal: Operator,
+    options: dict[str, Any],
+    rng: np.random.Generator,
+) -> list[float]:
+    """For one simulation: the two shares, the mean squared error, and whether it converged."""
+    data, unknowns = simulate(model, kind, rng)
+    posterior = infer(model, kind.with_data(data.values), signal, rng=rng, **options)
+    truth = signal(unknowns).values
+    held = [_share_within(truth, *posterior.interval(p)) for p in (ONE_SIGMA, 0.95)]
+    return [*held, np.mean((posterior.mean.values - truth) ** 2), posterior.converged]
 
 
 def _instance(likelihood: LikelihoodKind, model: Operator) -> Likelihood:
