@@ -17,7 +17,7 @@ MAX_SAMPLES = 20_000_000
 """Of rows times channels times IFs."""
 # The codes on the STOKES axis from which I follows: I itself, RR and LL, or XX and YY.
 _TOTAL_INTENSITY = ((1,), (-1, -2), (-5, -6))
-_UNITS = {"JY": "Jy", "": "", "UNCALIB": ""}
+_UNITS = {"JY": "Jy", "JY/BEAM": "Jy", "UNCALIB": ""}
 
 
 def read_uvfits(
@@ -33,6 +33,10 @@ def read_uvfits(
     from the baselines. `source` is a name or a number, for a file with several.
     """
     path = Path(path)
+    if path.is_dir():
+        raise ValueError(
+            f"{path} is a folder, not UVFITS. For a Measurement Set, run CASA's exportuvfits"
+        )
     with open_fits(path) as hdus:
         hdu = hdus[0]
         if not isinstance(hdu, fits.GroupsHDU):
@@ -61,7 +65,7 @@ def read_uvfits(
             -1,
         )
         centre = phase_centre(hdus, axes, entry, path)
-        unit = keyword(hdu.header, "BUNIT")
+        unit = str(hdu.header.get("BUNIT") or "").strip()
         name = str(hdu.header.get("OBJECT") or "") if entry is None else str(entry["SOURCE"])
 
     used = (weights > 0) & np.isfinite(uvw).all(axis=-1) & uvw[..., :2].any(axis=-1)
@@ -83,7 +87,7 @@ def read_uvfits(
         frequency=float(np.average(np.broadcast_to(frequencies, used.shape), weights=weights)),
         left_out=int(used.size - used.sum()),
         centre=centre,
-        flux_unit=_UNITS.get(unit, unit),
+        flux_unit=_UNITS.get(unit.upper(), unit),
         fov=fov,
         shape=shape,
     )

@@ -73,7 +73,10 @@ def frequency_offsets(
     of_source = np.ravel(_column(entry, "FREQOFF", 0.0))[:bands]
     if table is None:
         if bands > 1:
-            raise ValueError(f"{path} has {bands} IFs, but no table (AIPS FQ) of their frequencies")
+            raise ValueError(
+                f"{path} has {bands} IFs, but no table (AIPS FQ) of their frequencies: it may be "
+                "cut short"
+            )
         return of_source[None], np.full((1, 1), step)
     offsets, widths = (table[name].reshape(len(table), -1) for name in ("IF FREQ", "CH WIDTH"))
     if widths.size == 1:

@@ -1,9 +1,11 @@
 """The response of a radio interferometer to a flat sky."""
 
 import math
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import map_coordinates, spline_filter
 from scipy.sparse import csr_array
 
 from ift.field import Field
@@ -13,8 +15,12 @@ from ift.spaces import DataSpace, RGSpace, fft, nufft
 from ift.spaces.arrays import ArrayMap, batch_of, describe_bad
 from ift.spaces.stencils import Stencil, product_stencil
 
-# A point between cells is a windowed sinc over this many cells each way.
-_POINT_REACH, _WINDOW_SHAPE = 8, 9.0
+# A point between cells is spread over its neighbours, with the weights that best give its waves.
+_WIDEST_BAND, _POINT_ACCURACY = 0.49, 1e-7
+# The error falls as exp(−π · cells · (½ − band)).
+_CELLS_BY_GAP, _MOST_CELLS = 5.5, 48
+# Where the beam is 0 it counts as this share of its peak, so that it can be divided out.
+_LEAST_BEAM = 1e-30
 
 
 class Interferometer(LinearOperator):
@@ -41,8 +47,9 @@ class Interferometer(LinearOperator):
         self.beam = self.accept(beam).finite_values("values of the beam")
         if self.beam.shape != space.shape or np.iscomplexobj(self.beam) or (self.beam < 0).any():
             raise ValueError("the primary beam must be one real field that is nowhere negative")
-        self._gain = self.beam * space.cell_volume
+        self._gain = np.maximum(self.beam, _LEAST_BEAM * self.beam.max()) * space.cell_volume
         self._cycles = self.uv * space.distances
+        self._bands = np.minimum(np.abs(self._cycles).max(axis=0), _WIDEST_BAND)
         middle = np.add(space.origin, (np.array(space.shape) // 2 + 0.5) * space.distances)
         self._phases = np.exp(-2j * np.pi * (self.uv @ (middle - centre)))
 
@@ -68,21 +75,39 @@ class Interferometer(LinearOperator):
     def point_images(self, positions: Array) -> csr_array:
         """As rows, images with the visibilities of points of unit flux, wherever in their cells.
 
-        They are right to 1e-4 up to 0.3 cycles a cell, and less so within 8 cells of the edge.
+        With four cells to the finest fringe they are right to 1e-6, and at the edge to 1e-2.
         """
         space = self.domain
         index = (positions - space.origin) / space.distances - 0.5
-        stencil = product_stencil(map(_sinc_stencil, index.T, space.shape))
-        return stencil.matrix() / math.prod(space.distances)
+        index = np.clip(index, -0.5, np.subtract(space.shape, 0.5))
+        stencil = product_stencil(map(_point_stencil, index.T, space.shape, self._bands))
+        # The point is seen through the beam at its own place, not at that of each cell.
+        beams = map_coordinates(self._beam_spline, index.T, mode="reflect", prefilter=False)
+        weights = stencil.weights * beams[:, None] / self._gain.ravel()[stencil.cells]
+        return stencil._replace(weights=weights).matrix()
+
+    @cached_property
+    def _beam_spline(self) -> Array:
+        return spline_filter(self.beam, mode="reflect")
 
 
-def _sinc_stencil(index: Array, size: int) -> Stencil:
-    cells = np.floor(index)[:, None].astype(np.int64) + np.arange(
-        1 - _POINT_REACH, 1 + _POINT_REACH
-    )
-    lags = cells - index[:, None]
-    window = np.exp(_WINDOW_SHAPE * (np.sqrt(1 - (lags / _POINT_REACH) ** 2) - 1))
-    return Stencil(cells % size, np.sinc(lags) * window * (cells == cells % size), size)
+def _point_stencil(index: Array, size: int, band: float) -> Stencil:
+    """Near an edge the cells lie to one side of the point."""
+    width = min(math.ceil(_CELLS_BY_GAP / (0.5 - band)), _MOST_CELLS, size)
+    first = np.clip(np.floor(index).astype(np.int64) + 1 - width // 2, 0, size - width)
+    weights = _waves(index - first, band) @ _from_waves(width, band)
+    return Stencil(first[:, None] + np.arange(width), weights, size)
+
+
+@lru_cache(maxsize=16)
+def _from_waves(width: int, band: float) -> Array:
+    return np.linalg.pinv(_waves(np.arange(width), band), _POINT_ACCURACY)
+
+
+def _waves(index: Array, band: float) -> Array:
+    """For each place, cosines and sines of up to `band` cycles a cell."""
+    phases = 2 * np.pi * np.outer(index, np.linspace(0, band, 2 * _MOST_CELLS))
+    return np.hstack([np.cos(phases), np.sin(phases)])
 
 
 def _checked(uv: ArrayLike, ndim: int) -> Array:

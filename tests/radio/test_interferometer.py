@@ -41,9 +41,21 @@ def test_a_gaussian_has_its_analytic_visibilities_about_any_centre():
 def test_the_image_of_a_point_between_cells_has_its_visibilities():
     rng, space = np.random.default_rng(1), ift.RGSpace((32, 32))
     R = ift.Interferometer(space, rng.uniform(-0.25 * 32, 0.25 * 32, (200, 2)))
-    positions = rng.uniform(0.3, 0.7, (10, 2))
+    positions = np.vstack([rng.uniform(0.3, 0.7, (8, 2)), [[0.5, 0.05], [0.97, 0.9]]])
     found = R(R.point_images(positions).toarray().reshape(10, 32, 32)).values
-    assert np.abs(found - np.exp(-2j * np.pi * positions @ R.uv.T)).max() < 1e-4
+    errors = np.abs(found - np.exp(-2j * np.pi * positions @ R.uv.T))
+    assert errors[:8].max() < 1e-6
+    assert errors.max() < 1e-4
+
+
+def test_a_point_is_seen_through_the_beam_at_its_own_place_even_near_a_cut():
+    rng, space = np.random.default_rng(1), ift.RGSpace((48, 48), origin=-0.5)
+    squares, place = np.sum(np.square(space.coordinates()), axis=0), np.array([[0.03, 0.31]])
+    R = ift.Interferometer(
+        space, rng.uniform(-12, 12, (200, 2)), np.exp(-squares) * (squares < 0.2)
+    )
+    found = R(R.point_images(place).toarray().reshape(48, 48)).values
+    assert np.abs(found - np.exp(-np.sum(place**2) - 2j * np.pi * R.uv @ place[0])).max() < 1e-3
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,20 @@ def test_points_between_cells_are_told_from_the_diffuse_sky(tmp_path):
     assert posterior.points.mean.integrate() == pytest.approx(2.3, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("positions", "flux"),
+    [([[0.11, -0.07]], 300), ([[0.44, -0.07]], 1), ([[0.11, -0.07], [0.11, -0.028]], 1)],
+    ids=["bright", "at the edge", "half a fringe apart"],
+)
+def test_points_alone_get_their_fluxes_and_leave_only_noise(positions, flux):
+    R, N, _, _ = observed()
+    data = flux * np.exp(-2j * np.pi * R.uv @ np.transpose(positions)).sum(axis=1)
+    posterior = ift.Resolve(R, N).posterior(data + N.sample(1).values, rng=0)
+    assert len(posterior.catalog) == len(positions)
+    assert np.all(abs(posterior.catalog["flux"] - flux) < 3 * posterior.catalog["flux_error"])
+    assert posterior.noise_scale == pytest.approx(1, abs=0.1)
+
+
 def test_data_without_noise_are_fitted():
     R, N, _, sky = observed()
     posterior = ift.Resolve(R, N).posterior(R(sky), rng=0)

@@ -134,11 +134,24 @@ def test_mistakes_are_named_and_nothing_is_written(tmp_path, contents, options, 
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(("stored", "unit"), [("mJy", "mJy"), ("JY/BEAM", "Jy"), ("UNCALIB", "")])
+def test_the_unit_of_flux_keeps_its_meaning(tmp_path, stored, unit):
+    fits.setval(path := write(tmp_path / "a.uvfits"), "BUNIT", value=stored)
+    assert ift.read_uvfits(path).flux_unit == unit
+
+
 def test_other_files_are_named(tmp_path):
     fits.writeto(tmp_path / "image.fits", np.ones((3, 3)))
     whole = write(tmp_path / "a.uvfits")
     (tmp_path / "cut.uvfits").write_bytes(whole.read_bytes()[:20_000])
-    for name, message in [("image.fits", "no random groups"), ("cut.uvfits", "cut short")]:
+    (tmp_path / "no_table.uvfits").write_bytes(whole.read_bytes()[: -2 * 2880])
+    (tmp_path / "a.ms").mkdir()
+    for name, message in [
+        ("image.fits", "no random groups"),
+        ("cut.uvfits", "cut short"),
+        ("no_table.uvfits", "cut short"),
+        ("a.ms", "Measurement Set"),
+    ]:
         with pytest.raises(ValueError, match=message):
             ift.read_uvfits(tmp_path / name)
     with pytest.raises(ValueError, match="ift resolve"):
