@@ -3,6 +3,7 @@
 import logging
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -50,6 +51,8 @@ def running_cluster(address: str) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         raise ConnectionError(f"no Dask scheduler answers at {address} ({error})") from error
     with client:
+        if not client.nthreads():
+            warnings.warn(f"{address} has no workers yet, so the work waits for one", stacklevel=3)
         yield client
 
 

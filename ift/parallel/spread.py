@@ -128,10 +128,10 @@ class Spread(Generic[Piece, Result]):
         return worker.Task(self._job, worker.process_name(), self._count, parcel, piece)
 
     def _pack(self) -> None:
-        import cloudpickle
+        from ift.parallel.packing import packed
 
         try:
-            self._job, self._parcel = secrets.token_hex(16), cloudpickle.dumps(self.function)
+            self._job, self._parcel = secrets.token_hex(16), packed(self.function)
         except (TypeError, pickle.PicklingError) as error:
             raise TypeError(
                 f"the work cannot be sent to other processes ({error}). Let your functions open "

@@ -39,7 +39,7 @@ def process_name() -> str:
 
 def run(task: Task) -> bytes | Lacking:
     """The pickled result of the job's function on the task's piece."""
-    import cloudpickle
+    from ift.parallel.packing import packed
 
     if task.sender != process_name():
         become_worker()
@@ -53,7 +53,7 @@ def run(task: Task) -> bytes | Lacking:
         _functions[task.job] = function
         for job in list(_functions)[:-_KEPT_JOBS]:
             del _functions[job]
-    return cloudpickle.dumps(function(task.piece))
+    return packed(function(task.piece))
 
 
 def forget(job: str) -> None:

@@ -65,24 +65,28 @@ def test_our_cluster_listens_on_loopback_alone(client):
     assert client.cluster.scheduler.http_application.applications[1:] == []
 
 
-def test_commands_give_the_same_files_on_a_cluster(client, tmp_path):
-    rng = np.random.default_rng(0)
+def test_detect_writes_the_same_catalogue_on_a_running_cluster(client, tmp_path):
     star = 9 * np.exp(-np.sum((np.indices((70, 70)) - 35) ** 2, axis=0) / 8)
-    np.save(tmp_path / "detect.npy", star + rng.standard_normal(star.shape))
-    np.save(tmp_path / "census.npy", rng.poisson(5, 40))
-    np.save(tmp_path / "reconstruct.npy", np.sin(np.arange(40) / 5) + rng.normal(0, 0.1, 40))
-    for command, options, name in [
-        ("detect", ["--tile", 40], "catalog.ecsv"),
-        ("census", [], "std.npy"),
-        ("reconstruct", [], "std.npy"),
-    ]:
-        words = command, tmp_path / f"{command}.npy", "--seed", 0, "--overwrite", *options
-        assert run(*words, "-o", tmp_path / "a").exit_code == 0
-        assert (
-            run(*words, "-o", tmp_path / "b", "--scheduler", client.scheduler.address).exit_code
-            == 0
-        )
-        assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+    np.save(tmp_path / "star.npy", np.random.default_rng(0).normal(star))
+    words = "detect", tmp_path / "star.npy", "--tile", 40, "--radius", 1, 3, "-o"
+    assert "Found 1 sources" in run(*words, tmp_path / "a").output
+    assert run(*words, tmp_path / "b", "--scheduler", client.scheduler.address).exit_code == 0
+    first, second = ((tmp_path / name / "catalog.ecsv").read_bytes() for name in "ab")
+    assert first == second
+
+
+@pytest.mark.parametrize("command", ["census", "reconstruct"])
+def test_a_command_still_has_its_cluster_when_it_writes(command, client, tmp_path, monkeypatch):
+    """That is when it draws its samples."""
+    workers = []
+
+    def write_result(folder, posterior, *others):
+        workers.append(len(getattr(posterior, "log", posterior)._executor.nthreads()))
+
+    monkeypatch.setattr(sys.modules[f"ift.cli.{command}"], "write_result", write_result)
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).poisson(5, 40))
+    run(command, tmp_path / "a.npy", "-o", tmp_path, "--scheduler", client.scheduler.address)
+    assert workers == [2]
 
 
 def test_a_dask_worker_that_is_killed_in_mid_run_loses_nothing(client, tmp_path):

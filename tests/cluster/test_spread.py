@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 
 import ift
 from ift.parallel import Spread, worker
+from ift.parallel.packing import packed
 
 FORK = multiprocessing.get_context("fork")
 
@@ -82,6 +83,15 @@ def test_real_processes_get_large_constants_about_once():
         assert 2 <= pool.parcels <= 6
     assert values.tolist() == [i**2 for i in range(100)]
     assert len(set(processes) - {os.getpid()}) == 2
+
+
+def test_a_huge_grid_travels_as_a_few_bytes():
+    space = ift.RGSpace((4096, 4096), 0.5)
+    parcel = packed((space, space.weights, np.broadcast_to(np.arange(3.0), (10**6, 3))))
+    assert len(parcel) < 2000
+    back, weights, rows = pickle.loads(parcel)
+    assert (back, weights.shape, weights[-1, -1]) == (space, space.shape, 0.25)
+    assert (rows.shape, rows[-1].tolist()) == ((10**6, 3), [0, 1, 2])
 
 
 def test_a_pool_with_only_a_map_serves():
