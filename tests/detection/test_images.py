@@ -237,3 +237,14 @@ def test_maps_and_samples_agree_and_survive_saving(tmp_path):
 def test_mistakes_name_their_cause(options, cause):
     with pytest.raises(ValueError, match=cause):
         detect(noise((30, 30)), **options)
+
+
+def test_the_rows_of_a_close_blend_do_not_count_its_light_twice():
+    light = gaussians(
+        (40, 40), [(21.7, 18, 1.95, 2.6), (23.4, 17.3, 0.83, 2.3), (17.6, 20.4, 2.44, 3.65)]
+    )
+    detector = ift.SourceDetector(pixels(40, 40), 1.0, amplitude=(0.5, 3), radius=(2, 4))
+    # Of 300 draws of the noise, these tempt both rows most to claim the whole blend.
+    for seed in (154, 216, 219):
+        found = detector.posterior(light + np.random.default_rng(seed).standard_normal(light.shape))
+        assert abs(found.model.values.sum() / light.sum() - 1) < 0.3

@@ -18,6 +18,9 @@ from ift.inference.detection.scenes import Residual, Scenes, by_size
 from ift.inference.detection.search import BLENDED, LARGEST_GROUP
 from ift.runtime import Array
 
+# In errors of the flux.
+_STRAYED = 2.5
+
 Integrate = Callable[[Integrands, Array], Integrals]
 """Takes the integrands and the numbers of their sources."""
 
@@ -62,10 +65,13 @@ def measure(
             shifts[:] = population.space.moved(scenes.centres, shifts)
             return Measured(mean, covariance, result.snr, log_bayes, flags)
 
-        alone = placed(result.mean, result.covariance)
-        if not companions:
-            return own, alone, alone
-        return own, alone, placed(*with_companions(integrands, fitted, result, log_density))
+        moments = [(result.mean, result.covariance)] * 2
+        if companions:
+            moments[1] = with_companions(integrands, fitted, result, log_density)
+        if scenes.members.shape[1] > 1:
+            joint = population.measures(fitted.points, fitted.amplitudes)[:, 0]
+            moments = [_tethered(*pair, joint, own < subtracted) for pair in moments]
+        return own, placed(*moments[0]), placed(*moments[1])
 
     # A faint source may be larger than its best fit, and elsewhere.
     reaches = population.reaches(rows) * (1 + np.minimum(2 / found.snr, 0.5))
@@ -74,6 +80,17 @@ def measure(
     )
     order = np.argsort(np.concatenate(places))
     return Measured.joined(alone)[order], Measured.joined(averaged)[order]
+
+
+def _tethered(mean: Array, covariance: Array, joint: Array, in_model: Array) -> tuple[Array, Array]:
+    """The moments about the `joint` fit, for blended sources whose flux has strayed far from it.
+
+    Such a source has taken more from its neighbours than they can give linearly, and as they may
+    do the same, their rows would count that light twice.
+    """
+    has_strayed = in_model & ((mean - joint)[:, -1] ** 2 > _STRAYED**2 * covariance[:, -1, -1])
+    shift = (mean - joint) * has_strayed[:, None]
+    return mean - shift, covariance + shift[:, None] * shift[..., None]
 
 
 def _integrands(
