@@ -75,6 +75,10 @@ class Likelihood(ABC):
     def simulate(self, prediction: Array, rng: Seed) -> Array:
         """Random data for this prediction."""
 
+    def widened(self, prediction: Array) -> tuple[Self, float]:
+        """A likelihood that still pulls on a prediction this far off, and how much wider it is."""
+        return self, 1.0
+
     def _checked(self, data: Field | ArrayLike) -> Field:
         return _as_data(data, "data")
 
@@ -145,6 +149,12 @@ class StudentTLikelihood(Likelihood):
     def simulate(self, prediction: Array, rng: Seed) -> Array:
         errors = np.random.default_rng(rng).standard_t(self.dof, np.shape(prediction))
         return prediction + self.scale * errors
+
+    def widened(self, prediction: Array) -> tuple[Self, float]:
+        factor = max(float(np.median(np.abs(prediction - self.data.values) / self.scale)), 1.0)
+        other = copy.copy(self)
+        other.scale = factor * self.scale
+        return other, factor
 
 
 class PoissonLikelihood(Likelihood):

@@ -152,7 +152,7 @@ def _pairs(coarse: Any, fine: Any) -> dict[str, tuple[Posterior, Posterior]]:
 
 def _std_error(posterior: Posterior) -> float:
     """The relative error of a `std` that comes from mirrored samples."""
-    return len(posterior._values) ** -0.5 if isinstance(posterior, ModelPosterior) else 0.0
+    return posterior.sample_count**-0.5 if isinstance(posterior, ModelPosterior) else 0.0
 
 
 def _same(a: Field, b: Field) -> bool:

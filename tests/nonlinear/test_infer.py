@@ -141,7 +141,9 @@ def test_units_change_nothing_else():
         for c in (1, unit)
     )
     assert relative_error(scaled.mean / unit, plain.mean) < 1e-5
-    assert scaled.noise / unit == pytest.approx(plain.noise, 1e-5) == pytest.approx(0.2, 0.3)
+    assert scaled.noise / unit == pytest.approx(plain.noise, 1e-5)
+    # Over all this range, the exact marginal posterior is within 0.2 nats of its peak.
+    assert 0.1 < plain.noise < 0.25
 
 
 @pytest.mark.parametrize(

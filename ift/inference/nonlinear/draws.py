@@ -27,6 +27,8 @@ class Draws(NamedTuple):
     pull: Array
     amounts: Array
     """How much of each shift a point holds."""
+    excess: Array
+    """If the noise is unknown: by how much chance has made a draw too large, at each datum."""
 
     def ruled_out(self, typical: float | None = None) -> Array:
         """The pairs with a member that the data exclude, as when a prediction overflows."""
@@ -84,6 +86,9 @@ class Sampler:
         ends = np.cumsum([problem.size, metric.jacobian.size, len(shifts.latent) if shifts else 0])
         source, noise, amounts, _ = np.split(sizes * _white(seeds, ends[-1]), ends, axis=1)
         linear = metric.solve(here.free * source, _TOLERANCE / 2, noise)
+        # What the data see of a draw and what they leave of its noise have a variance of 1 in all.
+        data = slice(len(problem.misfit.data) if problem.misfit.noise else 0)
+        excess = linear.seen[:, data] ** 2 + (noise - linear.seen)[:, data] ** 2 - sizes**2
         if shifts:
             linear = Move(*(x + amounts @ shift for x, shift in zip(linear, shifts, strict=True)))
         move = Move(*map(_mirrored, linear))
@@ -96,7 +101,7 @@ class Sampler:
             predictions, pull = problem.predict(points), np.zeros((len(points), 1))
         quadratic = (row_dot(move.latent, move.latent)[:, 0] + freedom) / 2
         surprise = problem.energy(points, predictions) - quadratic
-        return points, surprise, freedom, pull, _mirrored(amounts)
+        return points, surprise, freedom, pull, _mirrored(amounts), np.repeat(excess, 2, axis=0)
 
 
 def _white(seeds: Array, length: int) -> Array:

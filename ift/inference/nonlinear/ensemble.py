@@ -80,6 +80,9 @@ class Ensemble:
                 f"from the shape that {method} assumes"
             )
 
+    def __len__(self) -> int:
+        return len(self._points)
+
     def points(self) -> Iterator[Array]:
         """The samples, in batches of rows."""
         amounts = self._draws.amounts.reshape(len(self._points), len(self._changes))

@@ -1,9 +1,11 @@
 """`ift.infer`: from any forward model and likelihood to a posterior."""
 
+import copy
 import operator
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,15 @@ from ift.inference.nonlinear.expansion import Problem
 from ift.inference.nonlinear.fit import Fit, State
 from ift.inference.nonlinear.misfit import misfit_of
 from ift.inference.nonlinear.result import ModelPosterior
+from ift.inference.nonlinear.second_mode import advance, better_mode
 from ift.operators import Operator
 from ift.runtime import Array, ConvergenceWarning, Seed, blas_threads, progress_bar
 from ift.spaces import NamedSpace
 
 METHODS = ("geovi", "mgvi", "map")
 _START_SCATTER = 0.01
+# A widened likelihood narrows in stages until it is this near its own width, or narrows no more.
+_NEAR, _LEAST_FALL, _MOST_WIDE_STEPS = 2.0, 0.9, 20
 
 
 @blas_threads()
@@ -57,19 +62,37 @@ def infer(
         problem = Problem(misfit_of(model, likelihood), signal)
         saved = None if checkpoint is None else Checkpoint(checkpoint, problem, method)
         state = State.at(_first_point(problem, start, rng), problem, rng)
-        fit = Fit(problem, method, (saved and saved.load()) or state)
+        fit = Fit(problem, method, (saved and saved.load()) or _approached(problem, state))
         with progress_bar(method) as bar:
             while not fit.state.is_done and fit.state.iteration < max_iterations:
-                fit.advance()
+                advance(fit)
                 if saved:
                     saved.save(fit.state)
                 bar.set_postfix_str(f"{fit.state.gain:.3g} nats to gain", refresh=False)
                 bar.update()
+        fit.state = better_mode(fit)
         ensemble = Ensemble(fit.expansion(), method, samples, fit.state)
 
     for doubt in ensemble.doubts:
         warnings.warn(doubt, ConvergenceWarning, stacklevel=2)
     return ModelPosterior(ensemble, signal)
+
+
+def _approached(problem: Problem, state: State) -> State:
+    """Near the bulk of the data, which heavy tails would take for outliers from afar."""
+    misfit, last = problem.misfit, np.inf
+    while True:
+        prediction = problem.predict(state.centre[None])[:, : len(misfit.data)]
+        likelihood, factor = misfit.likelihood.widened(misfit.shaped(prediction)[0])
+        if not _NEAR < factor < _LEAST_FALL * last:
+            return state
+        wide = copy.copy(problem)
+        wide.misfit = copy.copy(misfit)
+        wide.misfit.likelihood = likelihood
+        fit, last = Fit(wide, "map", replace(state)), factor
+        while fit.state.is_starting and fit.state.iteration < _MOST_WIDE_STEPS:
+            fit.advance()
+        state.centre = fit.state.centre
 
 
 def _first_point(

@@ -81,9 +81,16 @@ class Expansion:
             seen[:] = metric.jacobian.apply(latent[None])[0]
         return moves
 
+    @cached_property
+    def noise_slopes(self) -> Array:
+        """The derivative of each datum's ln σ by each scale."""
+        return self.problem.misfit.noise_slopes(self._scale_columns())
+
     def _scale_effects(self) -> Array:
-        columns = self.metric.columns[self.problem.scales.flags[self.metric.few]]
-        return self.problem.misfit.scale_effects(columns, self.prediction)
+        return self.problem.misfit.scale_effects(self._scale_columns(), self.prediction)
+
+    def _scale_columns(self) -> Array:
+        return self.metric.columns[self.problem.scales.flags[self.metric.few]]
 
     def gradient(self) -> Array:
         pull = self._jacobian.pull_back(self.problem.misfit.gradient(self.prediction)[0])

@@ -26,6 +26,7 @@ _LEAST_PAIRS, _MOST_PAIRS, _PAIR_ENTRIES = 4, 32, 1 << 18
 _LONGEST_REACH, _SHORTEST_REACH = 3.0, 0.05
 # Only this near the peak do earlier steps tell of the curvature there.
 _QUADRATIC_GAIN = 5.0
+_LAST_NOISE_CHANGE = 0.01
 
 
 @dataclass
@@ -49,6 +50,10 @@ class State:
     reach: float = _LONGEST_REACH
     slope: float = 0.0
     """Of the last change of the scales, where it began."""
+    holds_noise: bool = False
+    first_mode: Array | None = None
+    first_evidence: float = -np.inf
+    """In a second search, the centre at which the first one ended, and its evidence."""
 
     @classmethod
     def at(cls, centre: Array, problem: Problem, rng: np.random.Generator) -> State:
@@ -115,14 +120,30 @@ class Fit:
         if scales:
             explained = sampler.explained(draws, state.seeds, state.sizes)
             gradient = average.scale_gradient(step, explained)
-            change, left = self._scale_change(gradient, here.scale_precision())
+            if scales.of_noise.any():
+                # This has mean 0. It cancels the chance in the samples' χ², which would otherwise
+                # drive a noise that is too small to measure, and so has only its prior, to 0.
+                excess = draws.excess.mean(axis=(0, 1))
+                gradient += min(freedom / len(excess), 1) * (here.noise_slopes @ excess)
+            free = ~(scales.of_noise & state.holds_noise)
+            precision = np.where(np.outer(free, free), here.scale_precision(), np.eye(len(free)))
+            change, left = self._scale_change(free * gradient, precision)
             state.centre = scales.changed((here.centre + step)[None], change)[0]
             gain += left
         else:
             state.centre = here.centre + state.damping * step
             state.damping = min(max(state.damping * (1.3 if gain < state.gain else 0.6), 0.2), 1)
         state.gain = gain
-        return gain > _LEAST_GAIN + min(_GAIN_PER_FREEDOM * freedom, _GAIN_PER_ROOT * freedom**0.5)
+        if state.holds_noise:
+            if gain < _QUADRATIC_GAIN:
+                state.holds_noise, state.points = False, None
+            return True
+        if gain > _LEAST_GAIN + min(_GAIN_PER_FREEDOM * freedom, _GAIN_PER_ROOT * freedom**0.5):
+            return True
+        if scales.of_noise.any() and np.abs(change @ here.noise_slopes).max() > _LAST_NOISE_CHANGE:
+            # Where signal and noise look alike, a long change gains little, but the field lags.
+            state.centre = here.centre + step
+        return False
 
     def _draws(self, sampler: Sampler) -> Draws:
         """The samples of the fixed seeds, with those that the data rule out drawn in."""

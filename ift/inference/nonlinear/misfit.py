@@ -75,6 +75,10 @@ class Misfit:
         """Half of ∂K K⁻¹ d for each scale, from its column of the whitened Jacobian."""
         return columns
 
+    def noise_slopes(self, columns: Array) -> Array:
+        """The derivative of each datum's ln σ by each scale, from the same columns."""
+        return np.zeros_like(columns)
+
     def shaped(self, rows: Array) -> Array:
         values = np.ascontiguousarray(rows).view(complex) if self.space.is_complex else rows
         return values.reshape(len(rows), *self.space.shape)
@@ -92,6 +96,8 @@ class UnknownNoiseMisfit(Misfit):
         if noise is None:
             if not self.data.std():
                 raise ValueError("the data do not vary, so no noise level can be inferred")
+            if isinstance(model.domain, NamedSpace) and "noise" in model.domain.parts:
+                raise ValueError('the inferred level is called "noise": rename that unknown')
             noise = LogNormal("noise", _NOISE_SHARE * self.data.std(), _NOISE_SPREAD)
         if not isinstance(noise.domain, NamedSpace) or not isinstance(model.domain, NamedSpace):
             raise TypeError("to infer the noise, build both it and the model from named unknowns")
@@ -124,8 +130,12 @@ class UnknownNoiseMisfit(Misfit):
 
     def scale_effects(self, columns: Array, prediction: Array) -> Array:
         direct, of_levels = np.split(columns, [self._count], axis=1)
-        slopes = np.repeat(of_levels / np.sqrt(2 * self._sharing), self._sharing, axis=1)
-        return np.hstack([direct + slopes * self.residuals(prediction), 0 * of_levels])
+        effects = direct + self.noise_slopes(columns) * self.residuals(prediction)
+        return np.hstack([effects, 0 * of_levels])
+
+    def noise_slopes(self, columns: Array) -> Array:
+        of_levels = columns[:, self._count :] / np.sqrt(2 * self._sharing)
+        return np.repeat(of_levels, self._sharing, axis=1)
 
     def _sigma(self, rows: Array) -> Array:
         return np.repeat(np.exp(rows[:, self._count :]), self._sharing, axis=1)

@@ -28,6 +28,8 @@ from ift.spaces.spectrum import checked_spectrum, one_per_factor
 Parameter: TypeAlias = ArrayLike | Field | Operator
 SpectrumFunction: TypeAlias = Callable[[Array], Any]
 
+_LEAST_POWER = 1e-200
+
 
 def Normal(name: str, mean: Parameter = 0, std: Parameter = 1, space: Space = SCALAR) -> Operator:
     """A normal distribution."""
@@ -80,6 +82,9 @@ def GaussianField(
             power: Any = function(k)
             if not isinstance(power, Operator):
                 power = checked_spectrum(function)(k)
+            else:
+                # Where the power is 0, its logarithm would have no derivative.
+                power = power + _LEAST_POWER
             log_power = np.log(power * np.ones(len(k)))
         bands.append(BandPower(index.reshape(wavenumbers.shape), k, log_power))
     return StationaryField(name, space, modes, bands)

@@ -28,6 +28,8 @@ class ModelPosterior(Posterior):
         self.converged = not ensemble.doubts
         self.centre = self._unknowns(ensemble.expansion.centre)
         """The unknowns at the expansion point; for method="map", at the mode."""
+        self.sample_count = len(ensemble)
+        """The number of samples behind `mean`, `std` and `interval`, in mirrored pairs."""
         signal.accept(self.centre)
 
     def of(self, signal: Operator) -> ModelPosterior:
@@ -70,7 +72,9 @@ class ModelPosterior(Posterior):
     @cached_property
     def noise(self) -> float | None:  # type: ignore[override]
         level = self._ensemble.problem.misfit.noise
-        return None if level is None or level.target.shape else float(self.of(level).mean.values)
+        if level is None or level.target.shape:
+            return None
+        return float(np.median(self.of(level)._values))
 
     @property
     def log_evidence(self) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ift.inference.nonlinear.factors import factors_in
 from ift.operators import Operator
 from ift.operators.latent_structure import few_unknowns, fields_in
 from ift.operators.stationary import StationaryField
@@ -35,12 +36,27 @@ class Scales:
         self._noise = noise and on_common_domain(noise, prediction)[0]
         few = few_unknowns(self._domain, prediction.target.size)
         users = [noise, *(bands.log_power for field in self._spectra for bands in field.bands)]
-        self.cells = few[self._flagged(users)[few]]
         self.flags = np.zeros(self._domain.size, bool)
-        self.flags[self.cells] = True
+        self.flags[few] = self._flagged(users)[few]
+        self._factors = list(factors_in(prediction, ~self.flags, few))
+        self.flags[[factor.cell for factor in self._factors]] = True
+        self.cells = few[self.flags[few]]
+        self.of_noise = self._flagged([noise])[self.cells]
+        """Which of the scales shape the noise."""
+        self.scaled = np.zeros(self._domain.size, bool)
+        """Flags the white unknowns of the fields whose spectra they shape."""
+        for name in fields:
+            self.scaled[self._domain.slices[name]] = True  # type: ignore[attr-defined]
+        for factor in self._factors:
+            self.scaled[factor.white] = True
 
     def __len__(self) -> int:
         return len(self.cells)
+
+    def log_noise(self, point: Array) -> float:
+        """The mean of ln σ."""
+        assert self._noise is not None
+        return float(np.mean(np.log(self._noise.apply(point))))
 
     def changed(self, points: Array, changes: Array) -> Array:
         """Rows of unknowns with `changes` added to the scales, and the same fields as before."""
@@ -54,7 +70,15 @@ class Scales:
             moved[:, self._domain.slices[field.name]] *= field.amplitude(falls).reshape(
                 len(moved), -1
             )
+        for own in self._factors:
+            moved[:, own.white] *= np.exp(own.log(points) - own.log(moved))[:, None]
         return moved
+
+    def louder(self, point: Array) -> Array:
+        """The same fields under the nearest spectra whose ln power is larger by 1, on average."""
+        rises = self._rises(point, _SMALL_STEP * np.eye(len(self)))
+        slope = sum(rise.mean(axis=1) for rise in rises) / _SMALL_STEP * ~self.of_noise
+        return self.changed(point[None], slope / (slope @ slope or np.inf))[0]
 
     def reach(self, point: Array, change: Array) -> float:
         """The most that `change` does to the logarithm of a power or of the noise variance."""
@@ -83,6 +107,8 @@ class Scales:
             for factor, op in spectra.items():
                 slope = op.linearize(point)[1]
                 gradient += slope.pull_back(field.in_bands(per_wave, factor) / 2)[self.cells]
+        for own in self._factors:
+            gradient[self.cells == own.cell] += own.slope(point) * by_log_amplitude[own.white].sum()
         return gradient
 
     def growth(self, point: Array, change: Array) -> Array:
@@ -95,6 +121,7 @@ class Scales:
         ends = np.tile(point, (len(changes) + 1, 1))
         ends[1:, self.cells] += changes
         logs = [op.apply(ends) for spectra in self._spectra.values() for op in spectra.values()]
+        logs += [2 * factor.log(ends) for factor in self._factors]
         logs += [2 * np.log(self._noise.apply(ends))] if self._noise else []
         return [np.nan_to_num(log[1:] - log[0]).reshape(len(changes), -1) for log in logs]
 
