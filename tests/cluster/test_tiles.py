@@ -152,6 +152,18 @@ def test_a_run_resumes_from_its_own_tiles_and_from_no_others(tmp_path, monkeypat
     assert len(searched) == 8
 
 
+def test_a_run_that_fails_at_once_names_its_tile_and_does_not_block_the_next(tmp_path):
+    image, sigma = field()[:40, :40], np.ones((40, 40))
+    small = ift.SourceDetector(pixels(40, 40), sigma, **PRIORS)
+    sigma[3, 4] = 0
+    with pytest.raises(ValueError, match=r"tile that starts at index \(0, 0\).*σ.*\(3, 4\)"):
+        small.tiled_catalog(image, checkpoint=tmp_path)
+    sigma[3, 4] = 1
+    assert len(small.tiled_catalog(image, checkpoint=tmp_path)) == len(
+        small.posterior(image).catalog
+    )
+
+
 def test_what_cannot_be_tiled_is_refused():
     space, huge = pixels(*SHAPE), ift.SourceDetector(pixels(9000, 9000), 1.0, **PRIORS)
     for call, cause in [

@@ -92,7 +92,11 @@ def pilot_of(tiles: Sequence[Tile]) -> list[Tile]:
 
 
 def _unpacked(work: Callable[[Tile, Layers], T], piece: tuple[Tile, Layers]) -> T:
-    return work(*piece)
+    try:
+        return work(*piece)
+    except ValueError as error:
+        start = tuple(cut.start for cut in piece[0].window)
+        raise ValueError(f"in the tile that starts at index {start}: {error}") from error
 
 
 def _floats(given: Any) -> Array:

@@ -23,15 +23,17 @@ class TileStore:
         if self.folder is None:
             return
         settings = json.loads(json.dumps(settings))
-        if not (self.folder / _RUN).exists():
-            if any(self.folder.glob("tile-*.npz")):
-                raise ValueError(f"{folder} holds tiles of an unknown run: delete it to start anew")
+        record, earlier = self.folder / _RUN, None
+        if record.exists():
+            kind, earlier, _ = read_arrays(record)
+            if kind != "tiled run":
+                raise ValueError(f"{record} holds a {kind}: choose another folder")
+        if not any(self.folder.glob("tile-*.npz")):
             self.folder.mkdir(parents=True, exist_ok=True)
-            write_arrays(self.folder / _RUN, "tiled run", settings, {})
-        kind, earlier, _ = read_arrays(self.folder / _RUN)
-        if kind != "tiled run":
-            raise ValueError(f"{self.folder / _RUN} holds a {kind}: choose another folder")
-        if changed := [name for name in settings if settings[name] != earlier.get(name)]:
+            write_arrays(record, "tiled run", settings, {})
+        elif earlier is None:
+            raise ValueError(f"{folder} holds tiles of an unknown run: delete it to start anew")
+        elif changed := [name for name in settings if settings[name] != earlier.get(name)]:
             name = changed[0]
             was = "" if name.endswith("checksum") else f" ({earlier.get(name)})"
             raise ValueError(
