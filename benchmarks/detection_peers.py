@@ -13,7 +13,6 @@ import numpy as np
 import sep
 from photutils.background import Background2D
 from photutils.detection import DAOStarFinder, find_peaks
-from photutils.psf import fit_2dgaussian
 from scipy.ndimage import gaussian_filter
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "detection"))
@@ -54,23 +53,6 @@ def photutils_peaks(image, width, mesh=None):
     smooth = gaussian_filter(image, width, mode="constant")
     found = find_peaks(smooth, 3 * simulated.SIGMA / (2 * np.sqrt(np.pi) * width), box_size=3)
     return found["x_peak"], found["y_peak"], found["peak_value"]
-
-
-def photutils_fits(image, width, threshold=3.7):
-    """Each clear peak gets a Gaussian fit: position, size and flux, with their errors."""
-    x, y, height = photutils_peaks(image, width)
-    clear = height > threshold * simulated.SIGMA / (2 * np.sqrt(np.pi) * width)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        found = fit_2dgaussian(
-            image,
-            xypos=np.column_stack([x, y])[clear],
-            fwhm=2.355 * width,
-            fix_fwhm=False,
-            fit_shape=2 * round(3 * width) + 1,
-            error=np.full(image.shape, simulated.SIGMA),
-        ).results
-    return found["x_fit"], found["y_fit"], height[clear]
 
 
 def photutils_dao(image, width, cut):

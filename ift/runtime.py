@@ -1,17 +1,18 @@
 """What every layer shares: array and seed types, threads, progress bars, the warning."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.Generator | None
+T = TypeVar("T")
 
 # Below this many elements, waking a second thread costs more than it saves.
 _THREADED_SIZE, _THREADED_MATRIX = 1 << 15, 1 << 21
@@ -48,18 +49,16 @@ def threads_for(size: int) -> int:
     return _threads if size >= _THREADED_SIZE else 1
 
 
-def in_threads(work: Callable[[slice], None], count: int, step: int, size: int) -> None:
-    """Call `work` on `count` items, `step` at a time, with the threads for a job of this `size`."""
-    threads = min(threads_for(size), -(-count // step))
-
-    def share(thread: int) -> None:
-        for start in range(thread * step, count, threads * step):
-            work(slice(start, start + step))
-
-    with ThreadPoolExecutor(max(threads - 1, 1)) as pool:
-        others = pool.map(share, range(1, threads))
-        share(0)
-        list(others)
+def in_threads(
+    function: Callable[[Any], T], jobs: Iterable[Any], size: int = _THREADED_SIZE
+) -> list[T]:
+    """An ordered map of large array operations, with the threads for a whole job of this `size`."""
+    jobs = list(jobs)
+    threads = min(threads_for(size), len(jobs))
+    if threads <= 1:
+        return [function(job) for job in jobs]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, jobs))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import ift
 from ift.cli.detect_settings import chosen_detector, given_priors, report_sky
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
-from ift.cli.results import finish
+from ift.cli.results import describe_space, finish
 from ift.cli.workers import Cluster
 from ift.inference.detection.mosaic import Layers, usual_side
 from ift.inference.detection.tile_store import remove_tiles
@@ -57,7 +57,7 @@ def detect_in_tiles(
         "seed": seed,
         "input": image.source,
         "unit": image.unit,
-        "space": {"type": type(space).__name__, **space.parameters()},
+        "space": describe_space(space),
         **chosen,
         **ranges,
         "expected_count": count,

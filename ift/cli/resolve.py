@@ -9,7 +9,7 @@ import ift
 from ift.cli import options
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
-from ift.cli.results import describe_fit, finish, result_names
+from ift.cli.results import describe_fit, describe_space, finish, result_names
 
 if TYPE_CHECKING:
     from ift.io.visibilities import Visibilities
@@ -116,5 +116,5 @@ def _describe(visibilities: "Visibilities") -> dict[str, Any]:
         "data_used": used,
         "data_left_out": left_out,
         "pixel_degrees": pixel.to_value("deg"),
-        "space": {"type": type(image.space).__name__, **image.space.parameters()},
+        "space": describe_space(image.space),
     }

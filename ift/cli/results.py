@@ -59,8 +59,12 @@ def describe_input(dataset: "Dataset") -> dict[str, Any]:
         "coordinates": coordinates,
         "data_used": used,
         "data_left_out": left_out,
-        "space": {"type": type(dataset.space).__name__, **dataset.space.parameters()},
+        "space": describe_space(dataset.space),
     }
+
+
+def describe_space(space: Any) -> dict[str, Any]:
+    return {"type": type(space).__name__, **space.parameters()}
 
 
 def describe_fit(posterior: "Posterior") -> dict[str, Any]:

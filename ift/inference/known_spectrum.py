@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ift.inference.posterior import Spectra
+from ift.inference.posterior import Spectra, as_spectra
 from ift.inference.spectrum_model import SpectrumModel
 from ift.operators import Covariance, LinearOperator
 from ift.runtime import Array
@@ -37,4 +37,4 @@ def spectra_of(S: LinearOperator) -> Spectra:
         return None
     wavenumbers = map(table_wavenumbers, S.waves.modes.wavenumbers)
     tables = [Spectrum(k, f(k), function=f) for f, k in zip(S.spectra, wavenumbers, strict=True)]
-    return tables[0] if len(tables) == 1 else tuple(tables)
+    return as_spectra(tables)

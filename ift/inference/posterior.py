@@ -2,6 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,19 @@ from ift.runtime import Array, Seed
 from ift.spaces import Spectrum
 
 Spectra = Spectrum | tuple[Spectrum, ...] | None
+ONE_SIGMA = 0.6827
+
+
+def as_spectra(tables: Sequence[Spectrum]) -> Spectra:
+    """The one table of a simple space, or those of a product's factors."""
+    return tables[0] if len(tables) == 1 else tuple(tables)
+
+
+def upper_quantile(level: float) -> float:
+    """Where the central interval that holds this share ends."""
+    if not 0 < level < 1:
+        raise ValueError(f"level is a probability between 0 and 1, not {level}")
+    return 0.5 + level / 2
 
 
 class Posterior(Displayed, ABC):
@@ -34,11 +48,14 @@ class Posterior(Displayed, ABC):
     converged: bool = True
     """False if the fit was cut short."""
 
+    _sample_rng: np.random.Generator | None = None
+    """The stream for samples that are asked for without a seed."""
+
     def samples(self, n: int, rng: Seed = None) -> Field:
         """A batch of `n` fields drawn from the posterior."""
         if operator.index(n) < 1:
             raise ValueError(f"the number of samples must be at least 1, not {n}")
-        return self._draw(n, rng)
+        return self._draw(n, self._sample_rng if rng is None else np.random.default_rng(rng))
 
     @abstractmethod
     def _draw(self, n: int, rng: Seed) -> Field: ...

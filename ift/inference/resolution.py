@@ -13,7 +13,6 @@ from ift.inference.nonlinear.result import ModelPosterior
 from ift.inference.posterior import Posterior
 from ift.operators import Operator
 from ift.spaces import Space
-from ift.spaces.product import refined
 
 # What may change, in error bars: on average, and in any one cell; and the error bars' own size.
 _MOST_RMS, _MOST_ANYWHERE, _MOST_STD_RATIO = 0.3, 1.0, 1.25
@@ -127,7 +126,7 @@ def _finer(spaces: list[Space], finer: Any) -> list[Space]:
         return others
     if not isinstance(finer, Integral) or finer < 2:
         raise ValueError(f"finer must be a whole number from 2 on, or a space, not {finer!r}")
-    others = [refined(space, int(finer)) for space in spaces]
+    others = [space.refined(int(finer)) for space in spaces]
     if others == spaces:
         raise ValueError(f"{spaces[0]} does not define `refined`: pass the finer space as finer=")
     return others

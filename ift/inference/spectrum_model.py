@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg import block_diag
 
-from ift.inference.posterior import Spectra
+from ift.inference.posterior import Spectra, as_spectra
 from ift.inference.spectrum_curve import Peak, SpectrumCurve
 from ift.runtime import Array
 from ift.solvers.model import Prior, Waves
@@ -131,7 +131,7 @@ class SpectrumModel:
             error = np.exp(np.sqrt(np.sum(slopes * (covariance[own, own] @ slopes), axis=0)))
             function = partial(curve.power, part)
             tables.append(Spectrum(k, power, power / error, power * error, function=function))
-        return tables[0] if len(tables) == 1 else tuple(tables)
+        return as_spectra(tables)
 
     @cached_property
     def _ends(self) -> Array:

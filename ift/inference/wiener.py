@@ -130,7 +130,6 @@ class GaussianPosterior(Posterior):
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
         return self._solver.deviations(count, rng, self._executor)
 
-    def _draw(self, n: int, rng: Seed) -> Field:
-        generator = self._sample_rng if rng is None else np.random.default_rng(rng)
+    def _draw(self, n: int, generator: Any) -> Field:
         deviations = self._deviations(n * len(self._data), generator)
         return self.mean + deviations.reshape(n, *self.mean.values.shape)

@@ -45,7 +45,8 @@ def image_dataset(values: Array, **details: Any) -> Dataset:
     )
 
 
-def read_npy(path: Path) -> Dataset:
+def mapped_npy(path: Path) -> Array:
+    """The numbers in a .npy file, without reading them."""
     try:
         stored = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, SyntaxError, TokenError) as error:
@@ -54,6 +55,11 @@ def read_npy(path: Path) -> Dataset:
         raise ValueError(f"{path} holds values of type {stored.dtype}, not real numbers")
     if stored.size == 0:
         raise ValueError(f"{path} holds an empty array")
+    return stored
+
+
+def read_npy(path: Path) -> Dataset:
+    stored = mapped_npy(path)
     check_cells(stored.shape, path)
     values = np.array(stored, dtype=float, order="C")
     return image_dataset(values, source=str(path), form=ArrayForm())

@@ -1,17 +1,16 @@
 """An image that stays in its file, and is read only in the parts that are asked for."""
 
 import os
-import re
 from copy import copy
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, Self
 
 import numpy as np
 
+from ift.io.arrays import mapped_npy
 from ift.io.fitsfile import choose_hdu, is_healpix, open_fits
 from ift.io.image import physical_values, sky_wcs
-from ift.io.reading import _existing, is_map_file, refuse_options
+from ift.io.reading import existing, file_and_part, is_map_file, refuse_options
 from ift.runtime import Array
 from ift.spaces import RGSpace
 
@@ -24,13 +23,13 @@ class ImageFile:
     """
 
     def __init__(self, path: str | os.PathLike[str], hdu: str | int | None = None) -> None:
-        path = _existing(Path(path))
+        path = existing(Path(path))
         self.source, self.unit, self.wcs, self._index = str(path), "", None, None
         if not is_map_file(path):
             raise ValueError(f"{path} is not a FITS or .npy image")
         if path.suffix.lower() == ".npy":
             refuse_options(path, hdu=hdu)
-            stored = _mapped(path).shape
+            stored = mapped_npy(path).shape or (1,)
         else:
             with open_fits(path) as hdus:
                 self._index = index = choose_hdu(hdus, hdu, path)
@@ -46,9 +45,7 @@ class ImageFile:
     @classmethod
     def named(cls, name: str, beside: "ImageFile") -> Self:
         """A mask or a map of σ: FILE, FILE[HDU], or an HDU of the file that it lies `beside`."""
-        file, part = Path(name), None
-        if not file.is_file() and (match := re.fullmatch(r"(.+)\[(.+)\]", name)):
-            file, part = Path(match[1]), match[2]
+        file, part = file_and_part(name)
         if not file.is_file() and not is_map_file(file) and beside._index is not None:
             file, part = beside._path, name
         other = cls(file, part)
@@ -87,7 +84,7 @@ class ImageFile:
         if 0 in self.shape:
             values = np.empty(self.shape)
         elif self._index is None:
-            values = np.array(_mapped(self._path)[window], float)
+            values = np.array(mapped_npy(self._path)[window], float)
         else:
             with open_fits(self._path) as hdus:
                 hdu = hdus[self._index]
@@ -96,16 +93,6 @@ class ImageFile:
 
     def __repr__(self) -> str:
         return f"ImageFile({self.source}, shape {self.shape})"
-
-
-def _mapped(path: Path) -> Array:
-    try:
-        stored = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, SyntaxError, TokenError) as error:
-        raise ValueError(f"{path} is not a .npy file of numbers, or is cut short") from error
-    if stored.dtype.kind not in "biuf" or not (stored.size and stored.ndim):
-        raise ValueError(f"{path} holds no image of real numbers")
-    return stored
 
 
 def _stamp(path: Path) -> tuple[int, int]:

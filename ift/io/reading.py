@@ -52,7 +52,7 @@ def read(
     `shape` gives the cells of `.space` in array order, along its longest axis, or as an nside.
     `missing` are values that stand for no data. `decimal` and `date_format` settle doubtful tables.
     """
-    path = _existing(Path(path))
+    path = existing(Path(path))
     x = [x] if isinstance(x, str | int) else x
     shape = [int(shape)] if isinstance(shape, int | np.integer) else shape
     table = None
@@ -99,6 +99,13 @@ def read_map(
         return read_image(hdus, index, f"{path}[{index}]" if index else str(path))
 
 
+def file_and_part(name: str) -> tuple[Path, str | None]:
+    """From FILE or FILE[PART], where a part is an HDU or a column."""
+    if not Path(name).is_file() and (match := re.fullmatch(r"(.+)\[(.+)\]", name)):
+        return Path(match[1]), match[2]
+    return Path(name), None
+
+
 def read_beside(
     companion: Companion, dataset: Dataset, path: Path, table: TextTable | None = None
 ) -> float | Array:
@@ -108,13 +115,11 @@ def read_beside(
     name = os.fspath(companion)
     if table is not None and isinstance(companion, str) and table.has(name):
         return table.numbers(table.find(name))
-    file, part = Path(name), None
-    if not file.is_file() and (match := re.fullmatch(r"(.+)\[(.+)\]", name)):
-        file, part = Path(match[1]), match[2]
+    file, part = file_and_part(name)
     if not file.is_file():
         has_parts = table is not None or _FITS_NAME.fullmatch(path.name)
         if not has_parts or is_map_file(file) or file.suffix.lower() in (".csv", ".txt"):
-            _existing(file)
+            existing(file)
         if table is not None:
             table.find(name)
         file, part = path, name
@@ -162,7 +167,7 @@ def _check_shape(shape: Sequence[int] | None, ndim: int) -> None:
         )
 
 
-def _existing(path: Path) -> Path:
+def existing(path: Path) -> Path:
     if not path.is_file():
         problem = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise FileNotFoundError(f"{path} {problem}")

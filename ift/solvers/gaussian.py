@@ -8,10 +8,11 @@ import numpy as np
 from ift.parallel import Executor
 from ift.runtime import Array
 from ift.solvers.cg import Solution, checked_tolerance, row_dot
+from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
 from ift.solvers.model import Model
 from ift.solvers.neighbours import has_neighbours
-from ift.solvers.routes import DataRoute, Estimate, HarmonicRoute, LatentRoute, Route
+from ift.solvers.routes import Estimate, HarmonicRoute, LatentRoute, Route
 from ift.solvers.variance import solve_batches
 from ift.spaces.arrays import chunks
 

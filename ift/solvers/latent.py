@@ -14,10 +14,11 @@ from scipy.linalg import cho_factor, cho_solve
 
 from ift.runtime import Array
 from ift.solvers.cg import SolveError, conjugate_gradient
+from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model, Prior, Response
-from ift.solvers.routes import DataRoute, Estimate, HarmonicRoute
+from ift.solvers.routes import Estimate, HarmonicRoute
 from ift.spaces.arrays import ArrayMap, chunks
 
 _LOG_DET_TOLERANCE = 0.01

@@ -17,6 +17,7 @@ import numpy as np
 from ift.runtime import Array, in_threads
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Model, Stencils, Waves
 from ift.solvers.ordering import Groups, grouped
+from ift.spaces.arrays import slices
 from ift.spaces.modes import PairCovariance
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ class NeighbourFactor:
             blocks = self._blocks[part]
             np.matmul(blocks.mT, blocks @ columns.take(self._members[part], 0), out=shares[part])
 
-        in_threads(work, len(shares), _SIDE_BY_SIDE, size=shares.size // 4)
+        in_threads(work, slices(len(shares), _SIDE_BY_SIDE), shares.size // 4)
         return self._summed(shares, scale)
 
     def _columns(self, rows: Array) -> Array:
@@ -151,7 +152,7 @@ def _blocks(
         column = _column_maker(pairs, cells.take(chosen, 1), weights.take(chosen, 1))
         blocks[part] = _last_rows(column, chosen.shape, groups.own).transpose(2, 1, 0)
 
-    in_threads(work, count, _SIDE_BY_SIDE // len(cells), size=8 * count * len(cells) ** 2)
+    in_threads(work, slices(count, _SIDE_BY_SIDE // len(cells)), 8 * count * len(cells) ** 2)
     return blocks
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import copy
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -11,22 +11,19 @@ import numpy as np
 
 from ift.parallel import Executor, Spread, seeded
 from ift.runtime import Array
-from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient, row_norm
+from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
 from ift.solvers.lanczos import log_quadratic_form
-from ift.solvers.local_mean import local_mean_preconditioner
-from ift.solvers.model import SINGLE_PRECISION_RANGE, Model, Waves
+from ift.solvers.model import Model, Waves
 from ift.solvers.neighbours import NeighbourFactor, has_neighbours
 from ift.solvers.probing import random_signs
 from ift.solvers.variance import solve_batches, variance_of_batches
-from ift.spaces.arrays import ArrayMap, flattened, unit_vectors
+from ift.spaces.arrays import flattened, unit_vectors
 
 _ROUNDING, _REFINEMENTS = 1e-14, 5
-_SINGLE_ROUNDING, _SINGLE_TOLERANCE = 1e-5, 1e-4
 _EXACT_TRACE_SIZE = 256
 _TRACE_PROBES = 16
-_LOCAL_MEAN_STEPS, _STEPS_BEFORE_RESCUE = 70, 300
 # An error of this size in each sample adds under 1% to the variance.
-_VARIANCE_TOLERANCE = 0.1
+VARIANCE_TOLERANCE = 0.1
 _ROUGH_TOLERANCE = 0.03
 _ROUGH_VARIANCE_CELLS = 300_000
 
@@ -94,13 +91,13 @@ class Route(ABC):
 
     def variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D."""
-        with self.sampler(rng, _VARIANCE_TOLERANCE) as draw:
+        with self.sampler(rng, VARIANCE_TOLERANCE) as draw:
             return variance_of_batches(self.model, draw)
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D, at about the cost of a few solves on a large space."""
         count = int(np.clip(_ROUGH_VARIANCE_CELLS / self.model.prior.size, 4, 64))
-        with self.sampler(rng, _VARIANCE_TOLERANCE) as draw:
+        with self.sampler(rng, VARIANCE_TOLERANCE) as draw:
             return variance_of_batches(self.model, draw, count)
 
     def sampler(self, rng: np.random.Generator, tolerance: float) -> Any:
@@ -182,66 +179,6 @@ class HarmonicRoute(Route):
         return Estimate(float(np.log1p(self._signal_to_noise).sum()), 0.0)
 
 
-class DataRoute(Route):
-    """Preconditioned conjugate gradients on K, in the space of the data.
-
-    A `single` solve repays less set-up: it first tries local means, for
-    as long as the neighbour factor would have taken to build. `rescue` gives a route that takes
-    over from a solve that drags on.
-    """
-
-    def __init__(
-        self, model: Model, single: bool = False, rescue: Callable[[], Route] | None = None
-    ) -> None:
-        super().__init__(model)
-        self._rescue = rescue
-        self._local_means = local_mean_preconditioner(model) if single else None
-
-    def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
-        if self._local_means is not None:
-            with suppress(SolveError):
-                return self._iterate(data, tolerance, offset, self._local_means, _LOCAL_MEAN_STEPS)
-            self._local_means = None
-        precondition = self._neighbours.squared if self._neighbours else None
-        if self._rescue is None:
-            return self._iterate(data, tolerance, offset, precondition, MAX_ITERATIONS)
-        with suppress(SolveError):
-            return self._iterate(data, tolerance, offset, precondition, _STEPS_BEFORE_RESCUE)
-        return self._rescue().solve(data, tolerance, offset)
-
-    def _iterate(
-        self,
-        data: Array,
-        tolerance: float,
-        offset: Array | float,
-        precondition: ArrayMap | None,
-        max_iterations: int,
-    ) -> Solution:
-        run = partial(
-            conjugate_gradient,
-            tolerance=tolerance,
-            precondition=precondition,
-            is_settled=_beside_error_bars(tolerance, data.shape[1]),
-            max_iterations=max_iterations,
-        )
-        # Rounding acts like a little more noise on the data, so single precision is mostly enough.
-        sizes = np.abs(data).max(axis=1)
-        is_in_range = sizes.min() > 1e-6 and sizes.max() < 5 * SINGLE_PRECISION_RANGE
-        if tolerance >= _SINGLE_TOLERANCE and is_in_range and self.model.single:
-            model, unit = self.model.single
-            x, answer, steps = run(
-                model.data_covariance, data.astype(np.float32), offset=offset / unit
-            )
-            answer = np.multiply(answer, unit, dtype=float)
-            lost = _SINGLE_ROUNDING * row_norm(np.broadcast_to(offset, answer.shape))
-            if np.all(lost <= tolerance * row_norm(answer)):
-                return Solution(x.astype(float), answer, steps)
-        return run(self.model.data_covariance, data, offset=offset)
-
-    def rough_inverse(self, data: Array) -> Array:
-        return self._neighbours.squared(data) if self._neighbours else super().rough_inverse(data)
-
-
 class LatentRoute(Route):
     """Conjugate gradients on 1 + AᵀBᵀBA, which need to know nothing about the response."""
 
@@ -263,7 +200,7 @@ class LatentRoute(Route):
                 response.transpose(response.apply(signal))
             ), signal
 
-        is_settled = _beside_error_bars(tolerance, min(response.size, prior.size))
+        is_settled = beside_error_bars(tolerance, min(response.size, prior.size))
         rhs = prior.color_transpose(source)
         return conjugate_gradient(apply, rhs, tolerance, offset=offset, is_settled=is_settled)
 
@@ -273,7 +210,7 @@ def _with_seed(work: Callable[[Any, np.random.Generator], Array], piece: tuple[A
     return work(batch, np.random.default_rng(seed))
 
 
-def _beside_error_bars(tolerance: float, freedom: int) -> Callable[[Array, Array], Array]:
+def beside_error_bars(tolerance: float, freedom: int) -> Callable[[Array, Array], Array]:
     """A test that a solve for `freedom` measured numbers leaves little beside their error bars."""
     share = min(10 * tolerance, 0.15)
     # The whitened residual bounds the error in units of the posterior's standard deviation.

@@ -1,5 +1,6 @@
 """Helpers for arrays of shape `batch + space.shape`."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
@@ -72,7 +73,10 @@ def on_both_parts(function: ArrayMap, array: Array) -> Array:
 
 def chunks(count: int, size: int) -> Iterator[slice]:
     """Split `count` items of `size` numbers each into batches of bounded memory."""
-    step = max(1, _CHUNK_SIZE // max(size, 1))
+    return slices(count, max(1, _CHUNK_SIZE // max(size, 1)))
+
+
+def slices(count: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
@@ -89,6 +93,11 @@ def describe_bad(bad: Array, values: Array, what: str) -> str:
         f"{np.count_nonzero(bad)} of {bad.size} {what}; "
         f"the first is {values[first]} at index {index}"
     )
+
+
+def sphere_area(ndim: int) -> float:
+    """The surface of the unit ball."""
+    return 2 * math.pi ** (ndim / 2) / math.gamma(ndim / 2)
 
 
 def wrapped(weights: Array, axis: int, period: int) -> Array:

@@ -200,6 +200,14 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
         """Move values to another resolution of the same region, keeping their integral."""
         raise self._lacks("resample")
 
+    def nearest_cells(self, positions: Array) -> Array:
+        """The flat index of the cell whose centre is nearest to each position."""
+        return self.cell_tree.query(self.embed(positions))[1].astype(np.intp)
+
+    def refined(self, factor: int) -> Space:
+        """The space with smaller cells; or itself if it has no such thing, as a set of channels."""
+        return self
+
     def parameters(self) -> dict[str, Any]:
         """What defines this space; by default, the attributes that its constructor set."""
         return {name: getattr(self, name) for name in self._built_from or ()}

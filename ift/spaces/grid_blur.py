@@ -7,7 +7,7 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces import fft
-from ift.spaces.arrays import describe_bad, length_of, wrapped
+from ift.spaces.arrays import describe_bad, length_of, sphere_area, wrapped
 from ift.spaces.modes import Blur
 from ift.spaces.spectrum import Profile, evaluate
 
@@ -68,8 +68,7 @@ def _sampled(
     # Cells add up the core; an integral over shells adds what lies too far out for that.
     summed_radius = (_SUMMED_CELLS * cell_volume) ** (1 / ndim) / 2
     radii = np.geomspace(min(distances) / 100, 1e6 * summed_radius, 8000)
-    sphere_area = 2 * np.pi ** (ndim / 2) / math.gamma(ndim / 2)
-    shells = evaluate(kernel, radii, "kernel", "distance") * sphere_area * radii**ndim
+    shells = evaluate(kernel, radii, "kernel", "distance") * sphere_area(ndim) * radii**ndim
     shells = shells * np.log(radii[1] / radii[0]) / cell_volume
     beyond = np.cumsum(np.abs(shells[::-1]))[::-1]
     extent = radii[np.count_nonzero(beyond[:-1] > _NEGLIGIBLE * beyond[0])]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -199,7 +200,7 @@ class ProductModes(Modes):
 
         def among(cells: Array) -> Between:
             parts = [pair(part) for pair, part in zip(pairs, self._split(cells), strict=True)]
-            return lambda a, b: math.prod((between(a, b) for between in parts), start=scale)
+            return lambda a, b: reduce(np.multiply, (between(a, b) for between in parts)) * scale
 
         return among
 

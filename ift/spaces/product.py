@@ -101,7 +101,7 @@ class ProductSpace(Space):
 
     def refined(self, factor: int) -> "ProductSpace":
         """With every factor refined that can be."""
-        return ProductSpace(*(refined(part, factor) for part in self.factors))
+        return ProductSpace(*(part.refined(factor) for part in self.factors))
 
     def parameters(self) -> dict[str, Any]:
         return {"factors": self.factors}
@@ -120,11 +120,6 @@ class ProductSpace(Space):
 
     def _split(self, positions: Array) -> list[Array]:
         return np.split(positions, np.cumsum([f.ndim for f in self.factors])[:-1], axis=-1)
-
-
-def refined(space: Space, factor: int) -> Space:
-    """The space with smaller cells; or itself if it has no such thing, as a set of channels."""
-    return space.refined(factor) if hasattr(space, "refined") else space
 
 
 def axes_after(space: Space, index: int) -> int:

@@ -2,6 +2,7 @@
 
 from ift.inference.detection.catalog import SourceFlag, catalog_table
 from ift.inference.detection.detector import SourceDetector
+from ift.inference.detection.model import SourceModel
 from ift.inference.detection.profiles import (
     Elliptical,
     Gaussian,
@@ -11,7 +12,6 @@ from ift.inference.detection.profiles import (
 )
 from ift.inference.detection.ranges import LogUniform
 from ift.inference.detection.result import Detections
-from ift.inference.detection.sources import SourceModel
 
 __all__ = [
     "Detections",

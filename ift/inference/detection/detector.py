@@ -15,6 +15,7 @@ from scipy.special import expit, logit
 from ift.field import Field
 from ift.inference.detection import integrals
 from ift.inference.detection.catalog import SourceFlag, catalog_table
+from ift.inference.detection.checks import check_priors, require_one_unit, sliceable, unit_of
 from ift.inference.detection.listing import Listing, listing
 from ift.inference.detection.measure import Integrate
 from ift.inference.detection.mosaic import Layers, usual_side
@@ -44,7 +45,6 @@ METHODS = ("auto", "nested")
 
 # Rough log odds seldom fall short of the true ones by more than this.
 _ROUGHNESS = 1.5
-_SMALLEST_WIDTH, _LARGEST_PATCH = 0.25, 1 << 22
 
 
 class Run(NamedTuple):
@@ -95,7 +95,7 @@ class SourceDetector(Estimator):
         sources = sources_on(space, profile, psf)
         ranges = as_range(amplitude, "amplitude"), as_range(radius, "radius")
         self.population = Population(space, sources.profile, *ranges)
-        _check_priors(self.population)
+        check_priors(self.population)
         if expected_count is not None and not 0 < expected_count < math.inf:
             raise ValueError(f"expected_count must be positive and finite, not {expected_count}")
         if not 0 <= min_probability <= 1:
@@ -106,7 +106,7 @@ class SourceDetector(Estimator):
             raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
         if wcs is not None and not (space.ndim >= 2 and wcs.naxis == 2 and wcs.has_celestial):
             raise ValueError("wcs must have two axes, both celestial, and the space at least two")
-        self._units = {"the noise": _unit(noise), "amplitude": _unit(amplitude)}
+        self._units = {"the noise": unit_of(noise), "amplitude": unit_of(amplitude)}
         self.noise, self.expected_count, self.method = noise, expected_count, method
         self.min_probability, self.shape_error, self.wcs = min_probability, shape_error, wcs
         self._allowed = (
@@ -160,8 +160,8 @@ class SourceDetector(Estimator):
         """
         if isinstance(self.noise, LinearOperator):
             raise ValueError("tiles need the noise as a number or a map of σ, not as a covariance")
-        _require_one_unit(self._units | {"the data": _unit(image)})
-        values, sigma = (_sliceable(part, self.domain) for part in (image, self.noise))
+        require_one_unit(self._units | {"the data": unit_of(image)})
+        values, sigma = (sliceable(part, self.domain) for part in (image, self.noise))
         if not np.shape(values):
             raise TypeError(f"the image must be an array or an ImageFile, not {image!r}")
         side = usual_side(self.domain) if tile is None else tile
@@ -206,12 +206,8 @@ class SourceDetector(Estimator):
         population = replace(
             population, radius=as_range(radius or population.radius.value(0.5), "radius")
         )
-        _check_priors(population)
+        check_priors(population)
         return Field(self.domain, signal_to_noise(population, noise, data, population.radius.low))
-
-    def apply(self, x: Array) -> Array:
-        fields = [self.posterior(d).mean.values for d in x.reshape(-1, *self.domain.shape)]
-        return np.reshape(fields, x.shape)
 
     def _catalog_of(self, piece: tuple[Any, int]) -> "Table":
         image, seed = piece
@@ -224,7 +220,7 @@ class SourceDetector(Estimator):
         return expit(objects.log_bayes + math.log(expected_count)) >= self.min_probability
 
     def _prepared(self, d: Any) -> tuple[Array, WhiteNoise, Population]:
-        _require_one_unit(self._units | {"the data": _unit(d)})
+        require_one_unit(self._units | {"the data": unit_of(d)})
         field = self.accept(np.ma.filled(d.astype(float), np.nan) if np.ma.isMaskedArray(d) else d)
         if field.batch_shape or np.iscomplexobj(field.values):
             raise ValueError("the detector takes one real field at a time")
@@ -271,29 +267,6 @@ class SourceDetector(Estimator):
         return table
 
 
-def _unit(given: Any) -> Any:
-    """The unit of an astropy Quantity."""
-    return getattr(given, "unit", None) if isinstance(given, np.ndarray) else None
-
-
-def _sliceable(given: Any, space: Space) -> Any:
-    """A number, or a map of the space that has not been read or copied."""
-    if isinstance(given, Field):
-        given = given.values
-    if not hasattr(given, "shape") or _unit(given) is not None:
-        given = np.asarray(given)
-    if given.shape not in ((), space.shape):
-        raise ValueError(f"a map of shape {given.shape} does not lie on {space}")
-    return given if given.shape else float(given)
-
-
-def _require_one_unit(units: dict[str, Any]) -> None:
-    known = {name: unit for name, unit in units.items() if unit is not None}
-    if len(set(known.values())) > 1:
-        listed = ", ".join(f"{name} in {unit}" for name, unit in known.items())
-        raise ValueError(f"the detector converts no units, but was given {listed}")
-
-
 def _in_data_units(measured: Measured, population: Population, unit: float) -> Measured:
     scales = np.ones(measured.mean.shape[1])
     scales[[population.space.ndim, -1]] = unit
@@ -312,24 +285,3 @@ def _warn_unsettled(flags: Array) -> bool:
         message = f"{len(unsettled)} of the sources have not converged, and carry flag 16{advice}"
         warnings.warn(message, ConvergenceWarning, 3)
     return bool(len(unsettled))
-
-
-def _check_priors(population: Population) -> None:
-    space, radius = population.space, population.radius
-    if population.amplitude.low == population.amplitude.high:
-        raise ValueError("amplitude needs a range (low, high) with low under high")
-    if radius.low <= 0:
-        raise ValueError(f"radius must be positive, but starts at {radius.low:g}")
-    cell, ends = space.resolution, population.typical(np.array([radius.low, radius.high]))
-    smallest = population.profile.sampled_width(population.shapes(ends))[0]
-    if smallest < _SMALLEST_WIDTH * cell:
-        raise ValueError(
-            f"a radius of {radius.low:g} is too small for cells of side {cell:g}. Radii are in the "
-            "space's units; for point sources, give psf= with the Gaussian profile"
-        )
-    largest = population.widths(ends)[1] / cell
-    if largest > max(space.shape) or min((8 * largest) ** space.ndim, space.size) > _LARGEST_PATCH:
-        raise ValueError(
-            f"a radius of {radius.high:g} is too large for {space}. Radii are in the space's "
-            f"units, and a source may cover at most {_LARGEST_PATCH:,} cells"
-        )

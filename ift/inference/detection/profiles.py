@@ -10,6 +10,7 @@ import numpy as np
 
 from ift.inference.detection.ranges import Uniform
 from ift.runtime import Array
+from ift.spaces.arrays import sphere_area
 
 # A profile is cut off at this many of its widths, however slowly it falls.
 _LONGEST_REACH = 40
@@ -77,7 +78,7 @@ class RoundProfile(SourceProfile):
         return shape[0] * np.minimum(self._reach(level), _LONGEST_REACH * self._width)
 
     def flux(self, shape: Sequence[Array], ndim: int) -> Array:
-        area = 2 * math.pi ** (ndim / 2) / math.gamma(ndim / 2)
+        area = sphere_area(ndim)
         radii = _RADII[1:]
         shells = np.trapezoid(self._values[1:] * radii**ndim, np.log(radii))
         return area * (shells + radii[0] ** ndim / ndim) * shape[0] ** ndim

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ift.field import Field
 from ift.inference.detection.objects import Measured
 from ift.inference.detection.population import Population
 from ift.inference.posterior import Posterior
-from ift.runtime import Array, Seed
+from ift.runtime import Array
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -41,7 +41,7 @@ class Detections(Posterior):
         self.catalog, self.expected_count = catalog, catalog.meta["expected_count"]
         self._population, self._components = population, components
         self._probabilities, self._data = probabilities, data
-        self._log_evidence, self._rng = log_evidence, rng
+        self._log_evidence, self._sample_rng = log_evidence, rng
 
     @cached_property
     def model(self) -> Field:
@@ -86,8 +86,7 @@ class Detections(Posterior):
             patches.add(chance * (values.var(axis=1) + (1 - chance) * light**2), variance)
         return Field(space, mean), Field(space, np.sqrt(variance, out=variance))
 
-    def _draw(self, n: int, rng: Seed) -> Field:
-        generator = self._rng if rng is None else np.random.default_rng(rng)
+    def _draw(self, n: int, generator: Any) -> Field:
         count, size = self._components.mean.shape
         draws = self._drawn(generator.standard_normal((count, n, size)))
         exists = generator.random((count, n)) < self._probabilities[:, None]

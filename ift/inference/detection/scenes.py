@@ -12,8 +12,8 @@ from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.noise import Site, WhiteNoise
 from ift.inference.detection.population import Population
 from ift.inference.detection.profiles import Gaussian
-from ift.inference.detection.sources import arguments, in_threads
-from ift.runtime import Array
+from ift.inference.detection.sources import arguments
+from ift.runtime import Array, in_threads
 
 T = TypeVar("T")
 

@@ -12,8 +12,7 @@ from ift.inference.detection.noise import WhiteNoise
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import AmplitudePosterior
 from ift.inference.detection.sensitivity import Sensitivity
-from ift.inference.detection.sources import in_threads
-from ift.runtime import Array
+from ift.runtime import Array, in_threads
 from ift.spaces.filter_bank import cropped
 
 # A source between two filters loses at most 3% of its signal-to-noise.

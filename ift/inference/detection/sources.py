@@ -1,22 +1,17 @@
 """Sources as rows of (position..., amplitude, radius, extras...), and the fields they make."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from ift.field import Field
 from ift.inference.detection.profiles import SourceProfile, as_profile
 from ift.inference.detection.psf import Blurred
-from ift.operators import FunctionOperator, LinearOperator, Operator
-from ift.runtime import Array, threads_for
-from ift.spaces import DataSpace, Space
+from ift.runtime import Array
+from ift.spaces import Space
 from ift.spaces.patches import Patches
-
-T = TypeVar("T")
 
 CORE_LEVEL = 2e-3
 """A Gaussian holds all but a millionth of its squared signal-to-noise above this level."""
@@ -101,47 +96,6 @@ class Sources:
         return values
 
 
-class SourceModel(Operator):
-    """From rows of (position..., amplitude, radius, extras...) to the sum of these sources.
-
-    The domain has shape (parameters,), or (`count`, parameters). Positions are in array order.
-    """
-
-    def __init__(
-        self, space: Space, profile: Any = "gaussian", *, psf: Any = None, count: int | None = None
-    ) -> None:
-        self.sources = sources_on(space, profile, psf)
-        self.names = self.sources.names
-        shape = (len(self.names),) if count is None else (count, len(self.names))
-        super().__init__(DataSpace(shape), space)
-
-    def apply(self, x: Array) -> Array:
-        batch = x.shape[: x.ndim - len(self.domain.shape)]
-        scenes = x.reshape(-1, self.domain.size // len(self.names), len(self.names))
-        if not np.isfinite(scenes).all() or (self.sources.shapes(scenes)[0] <= 0).any():
-            raise ValueError("a source needs finite parameters and a positive radius")
-        return np.reshape([self.sources.render(rows) for rows in scenes], batch + self.target.shape)
-
-    def jacobian(self, x: Field) -> LinearOperator:
-        sources, ndim = self.sources, self.target.ndim
-        rows = x.values.reshape(-1, len(self.names))
-        slopes = np.empty((*rows.shape, self.target.size))
-        for source, column in np.ndindex(rows.shape):
-            row = rows[source]
-            scales = [*[sources.widths(row)] * ndim, abs(row[ndim]) or 1.0, row[ndim + 1]]
-            step = 1e-5 * (scales[column] if column < len(scales) else 1.0)
-            change = step * (np.arange(len(row)) == column)
-            above, below = (sources.render(row[None] + sign * change) for sign in (1, -1))
-            slopes[source, column] = (above - below).ravel() / (2 * step)
-        matrix = slopes.reshape(self.domain.size, -1)
-        return FunctionOperator(
-            self.domain,
-            self.target,
-            lambda change: (change.ravel() @ matrix).reshape(self.target.shape),
-            lambda values: (matrix @ values.ravel()).reshape(self.domain.shape),
-        )
-
-
 def sources_on(space: Space, profile: Any, psf: Any) -> Sources:
     if not isinstance(space, Space):
         raise TypeError(f"sources need a space, not {type(space).__name__}")
@@ -156,13 +110,3 @@ def arguments(
     cells = (..., *[None] * (offsets[0].ndim - 1))
     moved = [offset[:, None] - shifts[..., axis][cells] for axis, offset in enumerate(offsets)]
     return moved, [part[cells] for part in shapes]
-
-
-def in_threads(function: Callable[[Any], T], jobs: Iterable[Any]) -> list[T]:
-    """An ordered map. The jobs are large array operations, which run side by side."""
-    jobs = list(jobs)
-    threads = min(threads_for(_BATCH_NUMBERS), len(jobs))
-    if threads <= 1:
-        return [function(job) for job in jobs]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, jobs))

@@ -10,14 +10,12 @@ import numpy as np
 
 from ift.field import Field
 from ift.inference.nonlinear.ensemble import Diagnostics, Ensemble
-from ift.inference.posterior import Posterior, Spectra
+from ift.inference.posterior import ONE_SIGMA, Posterior, Spectra, as_spectra, upper_quantile
 from ift.operators import Operator
 from ift.operators.latent_structure import fields_in
 from ift.operators.stationary import StationaryField
 from ift.runtime import Array, Seed
 from ift.spaces import Spectrum
-
-ONE_SIGMA = 0.6827
 
 
 class ModelPosterior(Posterior):
@@ -46,11 +44,8 @@ class ModelPosterior(Posterior):
 
     def interval(self, level: float = ONE_SIGMA) -> tuple[Field, Field]:
         """The ends of the central interval that holds each value with probability `level`."""
-        if not 0 < level < 1:
-            raise ValueError(f"level is a probability between 0 and 1, not {level}")
-        low, high = np.quantile(
-            self._values, [0.5 - level / 2, 0.5 + level / 2], 0, method="weibull"
-        )
+        upper = upper_quantile(level)
+        low, high = np.quantile(self._values, [1 - upper, upper], 0, method="weibull")
         return Field(self.signal.target, low), Field(self.signal.target, high)
 
     @cached_property
@@ -67,7 +62,7 @@ class ModelPosterior(Posterior):
                 tables.append(Spectrum(k, np.exp(np.median(logs._values, axis=0)), *band))
             else:
                 tables.append(Spectrum(k, np.exp(log_power)))
-        return tables[0] if len(tables) == 1 else tuple(tables)
+        return as_spectra(tables)
 
     @cached_property
     def noise(self) -> float | None:  # type: ignore[override]

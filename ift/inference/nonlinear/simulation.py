@@ -10,7 +10,7 @@ import numpy as np
 from ift.field import Field
 from ift.inference.likelihoods import GaussianLikelihood, Likelihood
 from ift.inference.nonlinear.entry import infer
-from ift.inference.nonlinear.result import ONE_SIGMA
+from ift.inference.posterior import ONE_SIGMA
 from ift.operators import Operator
 from ift.operators.unknowns import on_common_domain
 from ift.parallel import Executor, Spread

@@ -15,17 +15,17 @@ import numpy as np
 from ift.inference.marginal import Marginal
 from ift.inference.photons.coverage import Coverage
 from ift.runtime import Array
-from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
+from ift.solvers.cg import Solution, SolveError, conjugate_gradient
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model, Stencils
-from ift.solvers.routes import Route
+from ift.solvers.routes import VARIANCE_TOLERANCE, Route, beside_error_bars
 from ift.solvers.sparse import sparse_map
 from ift.solvers.variance import sampled_variance
 from ift.spaces.arrays import flattened
 
 _LEVEL_RATIO, _MOST_LEVELS = 25.0, 6
 _STEPS_BEFORE_RESCUE = 40
-_VARIANCE_SAMPLES, _VARIANCE_TOLERANCE = 48, 0.1
+_VARIANCE_SAMPLES = 48
 # Up to here the general solver's dense route is both exact and quick.
 _FEW_DATA = 800
 
@@ -57,7 +57,6 @@ class LevelRoute(Route):
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
         # Without stencils the general routes have no preconditioner, and would be slower still.
         patience = _STEPS_BEFORE_RESCUE * (1 if self.model.response.stencils else 50)
-        share = min(10 * tolerance, 0.15)
         if not self._coverage.drags:
             with suppress(SolveError):
                 return conjugate_gradient(
@@ -66,7 +65,7 @@ class LevelRoute(Route):
                     tolerance,
                     precondition=self.rough_inverse,
                     offset=offset,
-                    is_settled=lambda x, residual: row_norm(residual) <= share * row_norm(x),
+                    is_settled=beside_error_bars(tolerance, 0),
                     max_iterations=patience,
                 )
         self._coverage.drags = True
@@ -95,7 +94,7 @@ class LevelRoute(Route):
         stencils = Stencils(self._coverage.means, self._coverage.gains, False) * self._flat
         model = replace(self.model, response=replace(self.model.response, stencils=stencils))
         return sampled_variance(
-            model, lambda n: self.deviations(n, rng, _VARIANCE_TOLERANCE), _VARIANCE_SAMPLES
+            model, lambda n: self.deviations(n, rng, VARIANCE_TOLERANCE), _VARIANCE_SAMPLES
         )
 
 

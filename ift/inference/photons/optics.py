@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ift.inference.detection.neighbours import coloured
-from ift.inference.photons.placing import interpolating_weights, moved_inside, nearest_cells
+from ift.inference.photons.placing import interpolating_weights, moved_inside
 from ift.operators import LinearOperator
 from ift.runtime import Array
 from ift.spaces.arrays import chunks, flattened
@@ -107,7 +107,7 @@ class Optics:
     def _weights(self, positions: Array) -> tuple[Array, Array]:
         if self.is_resolved:
             return interpolating_weights(self.space, positions)
-        return nearest_cells(self.space, positions)[:, None], np.ones((len(positions), 1, 1))
+        return self.space.nearest_cells(positions)[:, None], np.ones((len(positions), 1, 1))
 
     def _image(self, cells: Array, weights: Array) -> Array:
         fluxes = [

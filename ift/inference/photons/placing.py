@@ -16,10 +16,6 @@ _REACH, _KERNEL_WIDTH = 3.0, 1.8
 _NUGGET = 1e-9
 
 
-def nearest_cells(space: Space, positions: Array) -> Array:
-    return space.cell_tree.query(space.embed(positions))[1]
-
-
 def moved_inside(space: Space, positions: Array, offsets: Array) -> Array:
     """The positions after these steps, which stop at the edges."""
     return space.moved(positions, np.clip(offsets, *space.margins(positions)))

@@ -9,10 +9,10 @@ from scipy.special import ndtri
 
 from ift.field import Field
 from ift.inference.detection.catalog import SourceFlag, catalog_table
-from ift.inference.photons.placing import moved_inside, nearest_cells
+from ift.inference.photons.placing import moved_inside
 from ift.inference.photons.points import PointFit
 from ift.inference.posterior import Posterior
-from ift.runtime import Array, Seed
+from ift.runtime import Array
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -33,7 +33,7 @@ class PointPosterior(Posterior):
 
     def __init__(self, fit: PointFit, rng: np.random.Generator) -> None:
         self.optics, self.found, self._population = fit.optics, fit.found, fit.population
-        self.belief, self._rng = fit.population.belief(fit.found), rng
+        self.belief, self._sample_rng = fit.population.belief(fit.found), rng
         self.roots = np.linalg.cholesky(fit.found.covariances)
         self.total = float(self.belief.mean.sum())
         self.total_error = float(np.sqrt(self.belief.variance.sum()))
@@ -67,12 +67,12 @@ class PointPosterior(Posterior):
 
     def painted(self, draws: Sequence[Draw]) -> Field:
         space = self.optics.space
-        maps = [self._density(nearest_cells(space, at), fluxes).values for at, fluxes in draws]
+        maps = [self._density(space.nearest_cells(at), fluxes).values for at, fluxes in draws]
         return Field(space, np.array(maps))
 
     def table(self, min_probability: float, wcs: Any) -> "Table":
         found, belief, space = self.found, self.belief, self.optics.space
-        gains = self.optics.gain[nearest_cells(space, found.positions)]
+        gains = self.optics.gain[space.nearest_cells(found.positions)]
         flags = SourceFlag.BLENDED * found.is_blended + SourceFlag.INCOMPLETE * self._is_cut(gains)
         measured = {"flux": (belief.flux, belief.error)}
         measured["counts"] = (gains * belief.flux, gains * belief.error)
@@ -108,7 +108,7 @@ class PointPosterior(Posterior):
 
         space = self.optics.space
         nodes = Sobol(space.ndim, scramble=False).random(_POSITION_NODES) + 0.5 / _POSITION_NODES
-        cells = nearest_cells(space, self._scattered(ndtri(nodes)[None]))
+        cells = space.nearest_cells(self._scattered(ndtri(nodes)[None]))
         pairs = np.arange(len(cells))[:, None] * space.size + cells
         pairs, hits = np.unique(pairs, return_counts=True)
         owners, cells = np.divmod(pairs, space.size)
@@ -124,6 +124,5 @@ class PointPosterior(Posterior):
         values = np.bincount(cells, fluxes, space.size) / self.optics.volumes
         return Field(space, values.reshape(space.shape))
 
-    def _draw(self, n: int, rng: Seed) -> Field:
-        generator = self._rng if rng is None else np.random.default_rng(rng)
+    def _draw(self, n: int, generator: Any) -> Field:
         return self.painted([self.draw(generator) for _ in range(n)])

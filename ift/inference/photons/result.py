@@ -13,7 +13,6 @@ from ift.inference.photons.point_posterior import PointPosterior
 from ift.inference.photons.points import PointFit
 from ift.inference.photons.trade_off import TradedLog
 from ift.inference.posterior import Posterior
-from ift.runtime import Seed
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -38,7 +37,7 @@ class PhotonPosterior(Posterior):
     ) -> None:
         self._fit, self._predict = fit, predict
         self._data_space, self._listing = point.measurement.R.target, listing
-        own_rng, log_rng, self._rng = rng.spawn(3)
+        own_rng, log_rng, self._sample_rng = rng.spawn(3)
         self.points = PointPosterior(fit, own_rng)
         self._log = TradedLog(given_points.log, point, self.points, log_rng)
         self.diffuse = LogNormalPosterior(self._log, _SAMPLED_CELLS)
@@ -83,7 +82,6 @@ class PhotonPosterior(Posterior):
         diffuse = self._fit.optics.apply(self.diffuse.mean.values.reshape(1, -1))[0]
         return self._predict(Field(self._data_space, diffuse + self._fit.light))
 
-    def _draw(self, n: int, rng: Seed) -> Field:
-        generator = self._rng if rng is None else np.random.default_rng(rng)
+    def _draw(self, n: int, generator: Any) -> Field:
         draws = [self.points.draw(generator) for _ in range(n)]
         return self.points.painted(draws) + np.exp(self._log.given(draws, generator))

@@ -15,7 +15,7 @@ from ift.inference.marginal import Marginal
 from ift.inference.photons.point_posterior import Draw, PointPosterior
 from ift.inference.photons.points import noise_of
 from ift.inference.posterior import Posterior
-from ift.runtime import Array, Seed
+from ift.runtime import Array
 
 _TOLERANCE = 0.1
 
@@ -27,7 +27,7 @@ class TradedLog(Posterior):
         self, fixed: LogPosterior, point: Marginal, points: PointPosterior, rng: np.random.Generator
     ) -> None:
         self._fixed, self._points, self._sigma = fixed, points, noise_of(point)
-        self._solver, self._rng, self.spare_rng = point.solver, rng, fixed.spare_rng
+        self._solver, self._sample_rng, self.spare_rng = point.solver, rng, fixed.spare_rng
         self.mean, self.spectrum, self.converged = fixed.mean, fixed.spectrum, fixed.converged
 
     @cached_property
@@ -82,6 +82,5 @@ class TradedLog(Posterior):
         answer = self._solver.route("fit").solve(counts / self._sigma, _TOLERANCE).answer
         return answer.reshape(-1, *self.mean.space.shape)
 
-    def _draw(self, n: int, rng: Seed) -> Field:
-        generator = self._rng if rng is None else np.random.default_rng(rng)
+    def _draw(self, n: int, generator: Any) -> Field:
         return self.given([self._points.draw(generator) for _ in range(n)], generator)

@@ -10,12 +10,11 @@ from scipy.special import expit, ndtri
 
 from ift.field import Field
 from ift.inference.detection.catalog import catalog_table
-from ift.inference.nonlinear.result import ONE_SIGMA
-from ift.inference.posterior import Posterior, StoredPosterior
+from ift.inference.posterior import ONE_SIGMA, Posterior, StoredPosterior, upper_quantile
 from ift.inference.radio.errors import deviations, log_evidence
 from ift.inference.radio.fit import SkyFit
 from ift.inference.radio.misfit import neighbour_correlation
-from ift.runtime import Array, Seed
+from ift.runtime import Array
 from ift.solvers.routes import Estimate
 
 if TYPE_CHECKING:
@@ -114,9 +113,7 @@ class RadioPosterior(Posterior):
 
     def interval(self, level: float = ONE_SIGMA) -> tuple[Field, Field]:
         """The central interval of each cell, for a log-normal of this `mean` and `std`."""
-        if not 0 < level < 1:
-            raise ValueError(f"level is a probability between 0 and 1, not {level}")
-        ratio, reach = self.relative_uncertainty.values, ndtri(0.5 + level / 2)
+        ratio, reach = self.relative_uncertainty.values, ndtri(upper_quantile(level))
         return self.mean * _log_normal(-reach, ratio), self.mean * _log_normal(reach, ratio)
 
     @cached_property
@@ -167,9 +164,8 @@ class RadioPosterior(Posterior):
             covariances += of_points[:, :, None] * of_points[:, None, :] / _SAMPLES
         return {name: np.sqrt(s) for name, s in squares.items()} | {"covariances": covariances}
 
-    def _draw(self, n: int, rng: Seed) -> Field:
+    def _draw(self, n: int, generator: Any) -> Field:
         sky, ratio = self._sky, self._spread["log"]
-        generator = self._sample_rng if rng is None else np.random.default_rng(rng)
         draws = [
             sky.diffuse * _log_normal(sky.log_change(deviation) / ratio, ratio)
             + self._in_cells(sky.moved(deviation).fluxes)
@@ -183,8 +179,7 @@ class RadioPosterior(Posterior):
 
     @cached_property
     def _cells(self) -> Array:
-        positions = self._space.embed(self._sky.positions)
-        return self._space.cell_tree.query(positions)[1] if len(positions) else np.zeros(0, int)
+        return self._space.nearest_cells(self._sky.positions)
 
     def _field(self, values: Array) -> Field:
         return Field(self._space, values.reshape(self._space.shape))
