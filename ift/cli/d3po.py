@@ -9,7 +9,7 @@ import ift
 from ift.cli import options
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
-from ift.cli.results import describe_fit, describe_input, finish, result_names
+from ift.cli.results import describe_fit, describe_input, finish, refuse_past, result_names
 
 if TYPE_CHECKING:
     from ift.inference.photons import PhotonPosterior
@@ -44,10 +44,7 @@ def d3po(file: Path, output: Path, overwrite: bool, seed: int, **reading: Any) -
 
     photons = read_photons(file, **reading)
     dataset = photons.dataset
-    if dataset.space.size > MOST_CELLS:
-        raise ValueError(
-            f"{dataset.source} has {dataset.space.size:,} pixels, and the limit is {MOST_CELLS:,}"
-        )
+    refuse_past(MOST_CELLS, dataset)
     names = [*result_names(dataset, _MAPS), "catalog.ecsv"]
     inputs = [file, *(reading[name] for name in ("exposure", "psf", "background", "mask"))]
     folder = ResultFolder(output, names, overwrite=overwrite, inputs=inputs)

@@ -10,7 +10,7 @@ import ift
 from ift.cli import options
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
-from ift.cli.results import describe_input, finish, result_names
+from ift.cli.results import describe_input, finish, refuse_past, result_names, write_detections
 from ift.cli.workers import Cluster, cluster_options
 
 if TYPE_CHECKING:
@@ -142,10 +142,7 @@ def _read(file: Path, given: dict[str, Any]) -> "Dataset":
     dataset = ift.read(file, **{name: given[name] for name in ("sigma", "mask", "hdu")})
     if dataset.pixels is None:
         raise ValueError(f"{dataset.source} is a table, but detect takes a FITS or .npy image")
-    if dataset.space.size > MOST_CELLS:
-        raise ValueError(
-            f"{dataset.source} has {dataset.space.size:,} pixels, and the limit is {MOST_CELLS:,}"
-        )
+    refuse_past(MOST_CELLS, dataset)
     if given["sigma"] is None and (blank := padding(dataset.values)).any():
         dataset = dataset.masked(~blank)
         say(f"Left out {blank.sum():,} pixels in blocks of zeros; with --sigma they count as data")
@@ -178,9 +175,7 @@ def _detector(dataset: "Dataset", given: dict[str, Any]) -> tuple[Any, "Sky", di
 
 
 def _write(folder: Path, found: "Detections", dataset: "Dataset") -> None:
-    ift.save(found.catalog, folder / "catalog.ecsv")
-    if "y" in found.catalog.colnames:
-        ift.save(found.catalog, folder / "catalog.reg")
+    write_detections(folder, found.catalog)
     ift.plot(found, folder / "summary.png", data=dataset, title=Path(dataset.source).name)
     for name in _MAPS:
         _save_map(folder, name, getattr(found, name), dataset)

@@ -9,7 +9,7 @@ import ift
 from ift.cli.detect_settings import chosen_detector, given_priors, report_sky
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
-from ift.cli.results import describe_space, finish
+from ift.cli.results import describe_space, finish, write_detections
 from ift.cli.workers import Cluster
 from ift.inference.detection.mosaic import Layers, usual_side
 from ift.inference.detection.tile_store import remove_tiles
@@ -65,8 +65,6 @@ def detect_in_tiles(
         "sources": len(catalog),
     }
     with folder.writing(summary) as draft:
-        ift.save(catalog, draft / "catalog.ecsv")
-        if "y" in catalog.colnames:
-            ift.save(catalog, draft / "catalog.reg")
+        write_detections(draft, catalog)
     remove_tiles(output / TILES)
     finish(output, summary)

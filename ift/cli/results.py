@@ -63,6 +63,20 @@ def describe_input(dataset: "Dataset") -> dict[str, Any]:
     }
 
 
+def refuse_past(most_cells: int, dataset: "Dataset") -> None:
+    if dataset.space.size > most_cells:
+        raise ValueError(
+            f"{dataset.source} has {dataset.space.size:,} pixels, and the limit is {most_cells:,}"
+        )
+
+
+def write_detections(folder: Path, catalog: Any) -> None:
+    """The catalogue, and for an image its DS9 regions."""
+    ift.save(catalog, folder / "catalog.ecsv")
+    if "y" in catalog.colnames:
+        ift.save(catalog, folder / "catalog.reg")
+
+
 def describe_space(space: Any) -> dict[str, Any]:
     return {"type": type(space).__name__, **space.parameters()}
 

@@ -1,7 +1,6 @@
 """The χ² of an image, without a pass over the visibilities."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from ift.operators.interferometer import Interferometer
 from ift.runtime import Array
@@ -50,17 +49,3 @@ class ImageMisfit:
         residuals = self.residuals(image)
         self._reference, self._chi2 = image, float(self.weights @ np.abs(residuals) ** 2)
         self._dirty = self.R.pull_back(self.weights * residuals).ravel()
-
-
-def neighbour_correlation(uv: Array, residuals: Array) -> tuple[float, float]:
-    """Between each residual and the nearest other one in the uv plane; and its size by chance."""
-    # A sky is real, so a visibility is also its own conjugate at −uv.
-    flipped = uv[:, -1] < 0
-    uv, residuals = (
-        np.where(flipped[:, None], -uv, uv),
-        np.where(flipped, residuals.conj(), residuals),
-    )
-    pairs = KDTree(uv, balanced_tree=False).query(uv, 2)[1]
-    others = np.where(pairs[:, 0] == np.arange(len(uv)), pairs[:, 1], pairs[:, 0])
-    power = np.vdot(residuals, residuals).real or np.inf
-    return float(np.vdot(residuals, residuals[others]).real / power), len(uv) ** -0.5

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import expit, ndtri
 
 from ift.field import Field
@@ -13,7 +14,6 @@ from ift.inference.detection.catalog import catalog_table
 from ift.inference.posterior import ONE_SIGMA, Posterior, StoredPosterior, upper_quantile
 from ift.inference.radio.errors import deviations, log_evidence
 from ift.inference.radio.fit import SkyFit
-from ift.inference.radio.misfit import neighbour_correlation
 from ift.runtime import Array
 from ift.solvers.routes import Estimate
 
@@ -50,7 +50,7 @@ class RadioPosterior(Posterior):
         if fit.infers_noise:
             self.noise = self.noise_scale * float(np.median(misfit.weights**-0.5))
         self.residuals = Field(self._sky.R.target, misfit.residuals(self._sky.image))
-        self.residual_correlation, chance = neighbour_correlation(
+        self.residual_correlation, chance = _neighbour_correlation(
             self._sky.R.uv, self.residuals.values * np.sqrt(misfit.weights)
         )
         self.doubts = [f"the fit did not converge in {fit.iterations} iterations"] * (
@@ -192,3 +192,17 @@ def _log_normal(white: Array, std: Array) -> Array:
     """
     variance = np.log1p(std**2)
     return np.exp(np.sqrt(variance) * white - variance / 2)
+
+
+def _neighbour_correlation(uv: Array, residuals: Array) -> tuple[float, float]:
+    """Between each residual and the nearest other one in the uv plane; and its size by chance."""
+    # A sky is real, so a visibility is also its own conjugate at −uv.
+    flipped = uv[:, -1] < 0
+    uv, residuals = (
+        np.where(flipped[:, None], -uv, uv),
+        np.where(flipped, residuals.conj(), residuals),
+    )
+    pairs = KDTree(uv, balanced_tree=False).query(uv, 2)[1]
+    others = np.where(pairs[:, 0] == np.arange(len(uv)), pairs[:, 1], pairs[:, 0])
+    power = np.vdot(residuals, residuals).real or np.inf
+    return float(np.vdot(residuals, residuals[others]).real / power), len(uv) ** -0.5
