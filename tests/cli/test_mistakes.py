@@ -20,7 +20,7 @@ def fits_made(run, monkeypatch):
     class Estimator:
         converged = True
 
-        def __init__(self, R, N):
+        def __init__(self, R, N, executor):
             self.one = ift.Field(R.domain, 1.0)
 
         def posterior(self, d, rng):
