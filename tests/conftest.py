@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -23,3 +24,11 @@ def data_folder():
     if not os.environ.get("IFT_TEST_DATA"):
         pytest.skip("IFT_TEST_DATA is not set")
     return Path(os.environ["IFT_TEST_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    """Demos and examples leave pyplot's figures open, which later tests would find."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
