@@ -6,13 +6,15 @@ from typing import Any
 
 import click
 
+from ift.text import printable
+
 NOT_CONVERGED = 3
 INTERRUPTED = 130
 
 
 def say(text: str) -> None:
     """Print a line, without the control characters that a file may have put in it."""
-    click.echo(_printable(text))
+    click.echo(printable(text))
 
 
 class FriendlyGroup(click.Group):
@@ -34,14 +36,10 @@ class FriendlyGroup(click.Group):
             raise click.ClickException("out of memory: try a smaller --shape") from error
         except OSError as error:
             text = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            raise click.ClickException(_printable(text)) from error
+            raise click.ClickException(printable(text)) from error
         except (ValueError, RuntimeError, ArithmeticError) as error:
-            raise click.ClickException(_printable(str(error))) from error
+            raise click.ClickException(printable(str(error))) from error
 
 
 def _show_warning(message: Warning | str, *_where: Any, **_more: Any) -> None:
-    click.echo(f"Warning: {_printable(str(message))}", err=True)
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    click.echo(f"Warning: {printable(str(message))}", err=True)

@@ -9,6 +9,7 @@ from matplotlib.gridspec import SubplotSpec
 
 from ift.runtime import Array
 from ift.spaces import DataSpace, Space
+from ift.text import printable
 
 Panel: TypeAlias = Callable[[Figure, SubplotSpec], Axes]
 """Draws one pair of axes in a place of a figure, and returns them for further drawing."""
@@ -40,7 +41,7 @@ class Measured(Protocol):
 
 def literal(text: str) -> str:
     """Text that matplotlib shows on one line as it is, and does not take for mathematics."""
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = printable(text)
     return (text if len(text) <= 80 else text[:79] + "…").replace("$", r"\$")
 
 
