@@ -1,0 +1,105 @@
+"""Arrays that lie on a device, such as CuPy's, and the ways between there and the host.
+
+Operators are set up on the host, with NumPy. A kernel takes its functions from the `namespace` of
+its input and keeps its own arrays as `Constant`s, so it runs wherever the input lies.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ift.runtime import Array
+
+
+def on_device(array: Any) -> bool:
+    """Whether this is an array of another library, which kernels work on where it lies."""
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+        return False
+    import array_api_compat as compat
+
+    # Kernels write into their scratch arrays, so NumPy reads the immutable ones, such as JAX's.
+    is_standard = hasattr(array, "__array_namespace__") and compat.is_writeable_array(array)
+    return is_standard or compat.is_cupy_array(array)
+
+
+def namespace(array: Any) -> Any:
+    """The module with the array API's functions for `array`: NumPy, unless it is on a device."""
+    if not on_device(array):
+        return np
+    import array_api_compat as compat
+
+    return compat.array_namespace(array)
+
+
+def to_host(array: Any) -> Any:
+    """A NumPy copy of an array on a device. Anything else is returned as it is."""
+    if not on_device(array):
+        return array
+    import array_api_compat as compat
+
+    if compat.is_cupy_array(array):
+        return compat.to_device(array, "cpu")
+    return np.array(np.from_dlpack(array))
+
+
+def placed(values: Any, like: Any) -> Any:
+    """`values` where the array `like` lies. A Python number is at home everywhere."""
+    if not on_device(like):
+        return to_host(values)
+    if type(values) in (bool, int, float, complex) or _place(values) == _place(like):
+        return values
+    return namespace(like).asarray(np.asarray(to_host(values)), device=like.device)
+
+
+def is_complex(array: Any) -> bool:
+    if on_device(array):
+        return namespace(array).isdtype(array.dtype, "complex floating")
+    return np.iscomplexobj(array)
+
+
+def as_dtype(array: Any, dtype: DTypeLike) -> Array:
+    """The array with NumPy's `dtype`, or its device's equivalent. It is copied only if need be."""
+    if not on_device(array):
+        return np.asarray(array, dtype)
+    xp = namespace(array)
+    return xp.astype(array, getattr(xp, np.dtype(dtype).name), copy=False)
+
+
+def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a function of NumPy arrays take arrays on a device, and sends its result back there."""
+
+    def through_host(*arrays: Any) -> Any:
+        for array in arrays:
+            if on_device(array):
+                return placed(function(*map(to_host, arrays)), array)
+        return function(*arrays)
+
+    return through_host
+
+
+class Constant:
+    """An array on the `host` that is copied once to each device that needs it."""
+
+    def __init__(self, values: Any) -> None:
+        self.host: Array = to_host(values)
+        # Not a dict, since the standard lets devices be compared but not hashed.
+        self._copies: list[tuple[Any, Array]] = []
+
+    def like(self, array: Any) -> Array:
+        """The constant where `array` lies."""
+        if not on_device(array):
+            return self.host
+        for place, copy in self._copies:
+            if place == _place(array):
+                return copy
+        self._copies.append((_place(array), placed(self.host, array)))
+        return self._copies[-1][1]
+
+    def __reduce__(self) -> tuple[type, tuple[Array]]:
+        return Constant, (self.host,)
+
+
+def _place(array: Any) -> Any:
+    return (type(array), array.device) if on_device(array) else None
