@@ -50,12 +50,13 @@ def test_an_amplitude_agrees_with_its_exact_posterior_however_it_is_written(mode
         (np.exp(S * priors.Uniform("u", 0, 3) + MEAN), 1),
         (AMPLITUDE * priors.LogNormal("b", 2, 1) * S, 2),
         (AMPLITUDE * np.exp(S), 0),
-        (AMPLITUDE * (S + 1), 0),
         (S * (1 + AMPLITUDE * (K > 0)), 0),
-        (priors.Normal("signed", 1, 3) * S, 0),
+        (priors.Normal("signed", 1, 3) * S, 1),
+        (np.exp(priors.Uniform("signed", -3, 1) * S + MEAN), 1),
+        ((AMPLITUDE * S) ** 2, 1),
     ],
 )
-def test_only_a_positive_number_that_a_field_can_undo_is_a_scale(model, count):
+def test_only_a_number_that_a_field_can_undo_is_a_scale(model, count):
     with np.errstate(all="ignore"):
         problem = Problem(misfit_of(model, ift.GaussianLikelihood(np.zeros(400), 1.0)), model)
     assert len(problem.scales) == count

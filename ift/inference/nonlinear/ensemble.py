@@ -67,6 +67,11 @@ class Ensemble:
         self._typical: float | None = None
         self._draws, self._ruled_out = self._accepted(((count or int(fitting)) + 1) // 2, own_rng)
         self._points = self._draws.points.reshape(-1, self.problem.size)
+        unfolding = self.problem.scales.unfolding
+        self.centre = unfolding.apply(expansion.centre)
+        # Evenly spread chances give each sign its due share of the samples.
+        even = np.tile((np.arange(len(self)) + 0.5) / len(self), (len(unfolding.factors), 1))
+        self._chances = own_rng.permuted(even, axis=1).T
 
         self.doubts = []
         if not state.converged:
@@ -86,18 +91,21 @@ class Ensemble:
     def points(self) -> Iterator[Array]:
         """The samples, in batches of rows."""
         amounts = self._draws.amounts.reshape(len(self._points), len(self._changes))
-        return self._with_own_scales(self._points, amounts)
+        return self._completed(self._points, amounts, self._chances)
 
     def fresh_points(self, count: int, rng: Seed) -> Iterator[Array]:
         """New samples. Each is from a pair of its own, so that they are independent."""
         generator = self._sample_rng if rng is None else np.random.default_rng(rng)
         for rows in chunks(count, self.problem.width // 4):
             draws, _ = self._accepted(rows.stop - rows.start, generator)
-            yield from self._with_own_scales(draws.points[:, 0], draws.amounts[:, 0])
+            chances = generator.random((len(draws.points), self._chances.shape[1]))
+            yield from self._completed(draws.points[:, 0], draws.amounts[:, 0], chances)
 
-    def _with_own_scales(self, points: Array, amounts: Array) -> Iterator[Array]:
+    def _completed(self, points: Array, amounts: Array, chances: Array) -> Iterator[Array]:
+        """The model's unknowns, with scales and signs of their own."""
         for rows in chunks(len(points), 4 * self.problem.width):
-            yield self.problem.scales.changed(points[rows], amounts[rows] @ self._changes)
+            moved = self.expansion.with_scales_changed(points[rows], amounts[rows] @ self._changes)
+            yield self.problem.scales.unfolding.with_signs(moved, chances[rows])
 
     @cached_property
     def evidence(self) -> Estimate:

@@ -59,7 +59,7 @@ def infer(
     signal, rng = model if signal is None else signal, np.random.default_rng(rng)
 
     with np.errstate(all="ignore"):
-        problem = Problem(misfit_of(model, likelihood), signal)
+        problem = Problem(misfit_of(model, likelihood), signal, folds=method != "map")
         saved = None if checkpoint is None else Checkpoint(checkpoint, problem, method)
         state = State.at(_first_point(problem, start, rng), problem, rng)
         fit = Fit(problem, method, (saved and saved.load()) or _approached(problem, state))
@@ -99,8 +99,9 @@ def _first_point(
     problem: Problem, start: Mapping[str, Any] | Field | None, rng: np.random.Generator
 ) -> Array:
     """Near the prior's centre but not on it, where products of unknowns have a saddle."""
-    point = _START_SCATTER * rng.standard_normal(problem.size) * ~problem.scales.flags
-    domain = problem.domain
+    domain, unfolding = problem.domain, problem.scales.unfolding
+    point = _START_SCATTER * rng.standard_normal(problem.size) * ~problem.scales.waiting
+    point = unfolding.apply(point)
     if isinstance(start, Field) and isinstance(start.space, NamedSpace):
         start = {name: start[name] for name in start.space.parts}
     if isinstance(start, Mapping) and isinstance(domain, NamedSpace):
@@ -109,6 +110,7 @@ def _first_point(
         point = domain.pack({name: domain.part(point, name) for name in domain.parts} | dict(start))
     elif start is not None:
         point = problem.prediction.accept(start).values.ravel()  # type: ignore[arg-type]
+    point = unfolding.folded(point)
     if not np.isfinite(problem.energy(point[None], problem.predict(point[None]))).all():
         raise ValueError(
             "the model cannot have given the data at its starting point: a prediction is not "

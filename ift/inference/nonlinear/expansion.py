@@ -24,14 +24,16 @@ _BEND_TOLERANCE, _SHIFT_TOLERANCE = 0.2, 1e-3
 class Problem:
     """The energy −ln p(data, unknowns), up to the prior's constant, on flat rows of unknowns."""
 
-    def __init__(self, misfit: Misfit, signal: Operator) -> None:
+    def __init__(self, misfit: Misfit, signal: Operator, folds: bool = True) -> None:
         self.misfit = misfit
         self.prediction, _ = on_common_domain(misfit.prediction, signal)
         self.domain = self.prediction.domain
         self.size = self.domain.size
         self.width = max(self.size, self.prediction.target.size)
         """The length of the longest row."""
-        self.scales = Scales(self.prediction, misfit.noise)
+        self.scales = Scales(self.prediction, misfit.noise, folds)
+        if self.scales.unfolding.factors:
+            self.prediction = self.prediction @ self.scales.unfolding
 
     def predict(self, rows: Array) -> Array:
         return self.prediction.apply(rows.reshape(len(rows), *self.domain.shape))
@@ -57,8 +59,11 @@ class Expansion:
 
     @cached_property
     def with_scales_held(self) -> Expansion:
-        metric, held = self.metric.holding(self.problem.scales.flags), copy.copy(self)
-        held.metric, held.free = metric, 1.0 - self.problem.scales.flags
+        return self.holding(self.problem.scales.flags)
+
+    def holding(self, flags: Array) -> Expansion:
+        metric, held = self.metric.holding(flags), copy.copy(self)
+        held.metric, held.free = metric, 1.0 - flags
         return held
 
     def scale_precision(self) -> Array:
@@ -66,10 +71,11 @@ class Expansion:
         effects = self._scale_effects()
         if not len(effects):
             return np.eye(0)
-        return (
-            np.eye(len(effects))
-            + 2 * effects @ self.with_scales_held.metric.rough_inverse(effects).T
-        )
+        inverse = self.with_scales_held.metric.rough_inverse
+        precision = np.eye(len(effects)) + 2 * effects @ inverse(effects).T
+        if self.problem.scales.act_directly:
+            precision += self._direct_columns @ inverse(self._direct_columns).T
+        return precision
 
     def shifts(self, changes: Array) -> Move:
         """How the posterior mean follows each row of `changes` of the scales, at the old scales."""
@@ -81,13 +87,34 @@ class Expansion:
             seen[:] = metric.jacobian.apply(latent[None])[0]
         return moves
 
+    def with_scales_changed(self, points: Array, changes: Array) -> Array:
+        """Samples with `changes` of the scales, whose direct effect the other unknowns answer."""
+        problem, metric = self.problem, self.with_scales_held.metric
+        if problem.scales.act_directly:
+            moved = problem.scales.changed(points, changes)
+            miss = problem.misfit.change(problem.predict(moved), problem.predict(points))
+            points = points - metric.solve(np.zeros_like(points), _SHIFT_TOLERANCE, miss).latent
+        return problem.scales.changed(points, changes)
+
     @cached_property
     def noise_slopes(self) -> Array:
         """The derivative of each datum's ln σ by each scale."""
         return self.problem.misfit.noise_slopes(self._scale_columns())
 
     def _scale_effects(self) -> Array:
-        return self.problem.misfit.scale_effects(self._scale_columns(), self.prediction)
+        columns = self._scale_columns()
+        if self.problem.scales.act_directly:
+            columns = columns - self._direct_columns
+        return self.problem.misfit.scale_effects(columns, self.prediction)
+
+    @cached_property
+    def _direct_columns(self) -> Array:
+        """The part of each scale's column that passes through neither a field nor the noise."""
+        scales = self.problem.scales
+        growths = np.array([scales.growth(self.centre, change) for change in np.eye(len(scales))])
+        direct = self._scale_columns() - self.with_scales_held.metric.jacobian.apply(growths)
+        direct[:, len(self.problem.misfit.data) :] = 0
+        return direct
 
     def _scale_columns(self) -> Array:
         return self.metric.columns[self.problem.scales.flags[self.metric.few]]

@@ -76,7 +76,9 @@ class Fit:
         state, here = self.state, self.expansion()
         if state.is_starting:
             # At the mode a field hides its scale, so scales wait until there are samples.
-            state.is_starting = self._descend(here.with_scales_held, _START_GAIN)
+            state.is_starting = self._descend(
+                here.holding(self.problem.scales.waiting), _START_GAIN
+            )
             state.gain = state.gain if state.is_starting else np.inf
         elif self.method == "map":
             state.is_done = not self._descend(here, _MODE_GAIN)

@@ -24,7 +24,7 @@ class ModelPosterior(Posterior):
     def __init__(self, ensemble: Ensemble, signal: Operator) -> None:
         self._ensemble, self.signal = ensemble, signal
         self.converged = not ensemble.doubts
-        self.centre = self._unknowns(ensemble.expansion.centre)
+        self.centre = self._unknowns(ensemble.centre)
         """The unknowns at the expansion point; for method="map", at the mode."""
         self.sample_count = len(ensemble)
         """The number of samples behind `mean`, `std` and `interval`, in mirrored pairs."""

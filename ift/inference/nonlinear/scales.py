@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ift.inference.nonlinear.factors import factors_in
+from ift.inference.nonlinear.signs import FoldedFactor, NormalFactor, Unfolding
 from ift.operators import Operator
 from ift.operators.latent_structure import few_unknowns, fields_in
 from ift.operators.stationary import StationaryField
@@ -20,12 +21,18 @@ from ift.runtime import Array
 
 _SMALL_STEP = 1e-6
 _LEAST_STIFFNESS = 0.01
+# A factor that passes near 0 cannot keep its field: its white unknowns grow by at most this much.
+_MOST_GROWTH = 100.0
+_PROBE_SIZE, _NEGLIGIBLE = 0.3, 1e-3
 
 
 class Scales:
-    """The scales of a model with this `prediction`, at the indices `cells` among its unknowns."""
+    """The scales of a model with this `prediction`, at the indices `cells` among its unknowns.
 
-    def __init__(self, prediction: Operator, noise: Operator | None) -> None:
+    If `folds`, the unknowns are those that `unfolding` maps to the model's.
+    """
+
+    def __init__(self, prediction: Operator, noise: Operator | None, folds: bool) -> None:
         self._domain: Any = prediction.domain
         found = fields_in(prediction.linearize(np.zeros(self._domain.shape))[1])
         fields = {f.name: f for f in found if isinstance(f, StationaryField) and f.spectra}
@@ -38,7 +45,7 @@ class Scales:
         users = [noise, *(bands.log_power for field in self._spectra for bands in field.bands)]
         self.flags = np.zeros(self._domain.size, bool)
         self.flags[few] = self._flagged(users)[few]
-        self._factors = list(factors_in(prediction, ~self.flags, few))
+        self._factors = list(factors_in(prediction, ~self.flags, few, folds))
         self.flags[[factor.cell for factor in self._factors]] = True
         self.cells = few[self.flags[few]]
         self.of_noise = self._flagged([noise])[self.cells]
@@ -47,8 +54,15 @@ class Scales:
         """Flags the white unknowns of the fields whose spectra they shape."""
         for name in fields:
             self.scaled[self._domain.slices[name]] = True  # type: ignore[attr-defined]
+        self.waiting = self.flags.copy()
+        """Flags those that the first steps leave alone. The others need them to find a sign."""
         for factor in self._factors:
             self.scaled[factor.white] = True
+            self.waiting[factor.cell] = not isinstance(factor, NormalFactor)
+        folded = [factor for factor in self._factors if isinstance(factor, FoldedFactor)]
+        self.unfolding = Unfolding(self._domain, folded)
+        self.act_directly = self._act_directly(prediction)
+        """Whether they also move the prediction while the fields stay, as in `gain * (s + 1)`."""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -71,7 +85,8 @@ class Scales:
                 len(moved), -1
             )
         for own in self._factors:
-            moved[:, own.white] *= np.exp(own.log(points) - own.log(moved))[:, None]
+            ratio = own.at(points[:, own.cell]) / own.at(moved[:, own.cell])
+            moved[:, own.white] *= np.clip(ratio, -_MOST_GROWTH, _MOST_GROWTH)[:, None]
         return moved
 
     def louder(self, point: Array) -> Array:
@@ -108,7 +123,9 @@ class Scales:
                 slope = op.linearize(point)[1]
                 gradient += slope.pull_back(field.in_bands(per_wave, factor) / 2)[self.cells]
         for own in self._factors:
-            gradient[self.cells == own.cell] += own.slope(point) * by_log_amplitude[own.white].sum()
+            below, above = own.at(point[own.cell] + np.array([-_SMALL_STEP, _SMALL_STEP]))
+            rise = (above - below) / (above + below) / _SMALL_STEP
+            gradient[self.cells == own.cell] += rise * by_log_amplitude[own.white].sum()
         return gradient
 
     def growth(self, point: Array, change: Array) -> Array:
@@ -121,9 +138,19 @@ class Scales:
         ends = np.tile(point, (len(changes) + 1, 1))
         ends[1:, self.cells] += changes
         logs = [op.apply(ends) for spectra in self._spectra.values() for op in spectra.values()]
-        logs += [2 * factor.log(ends) for factor in self._factors]
+        logs += [np.log(factor.at(ends[:, factor.cell]) ** 2) for factor in self._factors]
         logs += [2 * np.log(self._noise.apply(ends))] if self._noise else []
         return [np.nan_to_num(log[1:] - log[0]).reshape(len(changes), -1) for log in logs]
+
+    def _act_directly(self, prediction: Operator) -> bool:
+        if self.of_noise.all():
+            return False
+        point = _PROBE_SIZE * np.random.default_rng(0).standard_normal((1, self._domain.size))
+        rows = np.vstack([point, point, self.changed(point, _PROBE_SIZE * ~self.of_noise)])
+        rows[1, self.cells] = rows[2, self.cells]
+        seen = prediction.apply(self.unfolding.apply(rows))
+        whole, direct = np.linalg.norm(seen[1:] - seen[0], axis=1)
+        return bool(direct > _NEGLIGIBLE * whole)
 
     def _flagged(self, operators: list[Any]) -> Array:
         flags = np.zeros(self._domain.size, bool)
