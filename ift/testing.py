@@ -11,6 +11,7 @@ from ift.operators.linear import NoSquareRoot
 from ift.runtime import Seed
 from ift.solvers import SolveError
 from ift.spaces import Space
+from ift.spaces.devices import on_device, placed
 
 _SMALL = 512
 _STEP = 1e-5
@@ -25,9 +26,13 @@ def check_operator(
     linear one must be linear and have the right adjoint, and any square root, sparse matrix,
     diagonal and inverse that it offers must agree with it. Any other must have the Jacobian of
     finite differences at `x`, by default a random field. Errors are relative, up to `tolerance`.
+    If `x` is on a device, the operator and its Jacobian must also give the host's results there.
     """
     rng = np.random.default_rng(rng)
     x = random_field(op.domain, rng) if x is None else op.accept(x)
+    if on_device(x.values):
+        check_operator(op, x.to_host(), tolerance=tolerance, rng=rng)
+        return _check_device(op, x, tolerance, rng)
     before = x.values.copy()
     value = op(x)
     _require(np.array_equal(before, x.values), "it changes its input")
@@ -97,6 +102,18 @@ def _check_extras(op: LinearOperator, tolerance: float, rng: np.random.Generator
     # An inverse may refuse, but must not give a wrong answer.
     with suppress(SolveError):
         _agree(op(op.inverse(y)), y, max(tolerance, 1e-4), "its inverse does not undo it")
+
+
+def _check_device(op: Operator, x: Field, tolerance: float, rng: np.random.Generator) -> None:
+    jacobian, host_jacobian = op.linearize(x)[1], op.linearize(x.to_host())[1]
+    for there, here, y in (
+        (op, op, x.to_host()),
+        (jacobian, host_jacobian, random_field(op.domain, rng)),
+        (jacobian.adjoint, host_jacobian.adjoint, random_field(op.target, rng)),
+    ):
+        result = there(placed(y.values, x.values))
+        _require(on_device(result.values), "its result is not on the input's device")
+        _agree(result.to_host(), here(y), tolerance, "the device and the host disagree")
 
 
 def _agree(found: Field, expected: Field, tolerance: float, fault: str) -> None:

@@ -13,7 +13,7 @@ from ift.operators.diagonal import Identity
 from ift.operators.linear import LinearOperator, NoSquareRoot
 from ift.runtime import Array, Seed
 from ift.spaces import DataSpace
-from ift.spaces.arrays import batch_of
+from ift.spaces.arrays import end_to_end, taken_apart
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -24,16 +24,17 @@ class Scaled(LinearOperator):
 
     def __init__(self, inner: LinearOperator, factor: Any) -> None:
         super().__init__(inner.domain, inner.target)
-        self.inner, self.factor = inner, factor
+        # NumPy's own numbers belong to the host, while Python's multiply any array.
+        self.inner, self.factor = inner, factor.item() if isinstance(factor, np.generic) else factor
         self.inverts = inner.inverts / factor if inner.inverts and factor else None
 
     def apply(self, x: Array) -> Array:
         return self.factor * self.inner.apply(x)
 
     def apply_transpose(self, y: Array) -> Array:
-        return self.inner.pull_back(np.conj(self.factor) * y)
+        return self.inner.pull_back(self.factor.conjugate() * y)
 
-    @cached_property
+    @property
     def adjoint(self) -> LinearOperator:
         return super().adjoint if np.iscomplexobj(self.factor) else self.inner.adjoint * self.factor
 
@@ -142,7 +143,9 @@ class Sum(LinearOperator):
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
         from ift.operators.propagator import propagator
 
-        return propagator(self, tolerance, method) or super().invert(tolerance=tolerance)
+        # This sum may keep the result, which therefore holds a twin: a cycle would be freed late.
+        twin = Sum(*self.terms)
+        return propagator(twin, tolerance, method) or super().invert(tolerance=tolerance)
 
     @cached_property
     def sqrt(self) -> LinearOperator:
@@ -166,19 +169,15 @@ class SideBySide(LinearOperator):
     """The block row [A, B, ...]: each acts on its own part of the input, and the results add."""
 
     def __init__(self, *blocks: LinearOperator) -> None:
-        self._ends = np.cumsum([block.domain.size for block in blocks])
-        super().__init__(DataSpace(self._ends[-1]), blocks[0].target)
-        self.blocks = blocks
+        super().__init__(DataSpace(sum(block.domain.size for block in blocks)), blocks[0].target)
+        self.blocks, self._shapes = blocks, [block.domain.shape for block in blocks]
 
     def apply(self, x: Array) -> Array:
-        parts = zip(self.blocks, np.split(x, self._ends[:-1], axis=-1), strict=True)
-        results = (op.apply(part.reshape(x.shape[:-1] + op.domain.shape)) for op, part in parts)
-        return reduce(operator.add, results)
+        parts = zip(self.blocks, taken_apart(x, self._shapes), strict=True)
+        return reduce(operator.add, (block.apply(part) for block, part in parts))
 
     def apply_transpose(self, y: Array) -> Array:
-        batch = batch_of(y, self.target.shape)
-        parts = [op.pull_back(y).reshape(*batch, op.domain.size) for op in self.blocks]
-        return np.concatenate(parts, axis=-1)
+        return end_to_end((block.pull_back(y) for block in self.blocks), self._shapes)
 
     @cached_property
     def sparse(self) -> csr_array | None:

@@ -15,6 +15,7 @@ from ift.display import Displayed, Facts
 from ift.field import Field
 from ift.runtime import Array, Seed
 from ift.spaces import NamedSpace, Space, require_same
+from ift.spaces.devices import dtype_of, on_device, placed, to_host
 
 if TYPE_CHECKING:
     from ift.operators.linear import LinearOperator
@@ -74,6 +75,10 @@ class Operator(Displayed, ABC):
         return field
 
     def _on_domain(self, x: Field | ArrayLike) -> Field:
+        field = x if isinstance(x, Field) and x.space is self.domain else self._as_field(x)
+        return field * 1.0 if dtype_of(field.values).kind == "b" else field
+
+    def _as_field(self, x: Field | ArrayLike) -> Field:
         if isinstance(x, Operator):
             raise TypeError("an operator is applied to a field; to chain two operators, use a @ b")
         if isinstance(self.domain, NamedSpace):
@@ -83,13 +88,13 @@ class Operator(Displayed, ABC):
                 return Field(self.domain, x.space.select(x.values, self.domain))
         if isinstance(x, Field):
             require_same(x.space, self.domain, f"the input of {type(self).__name__}")
-        field = Field(self.domain, x)
-        return field * 1.0 if field.values.dtype == bool else field
+        return Field(self.domain, x)
 
     def __call__(self, x: Field | ArrayLike) -> Field:
         field = self._on_domain(x)
         if 0 in field.batch_shape:
-            return Field(self.target, np.empty(field.batch_shape + self.target.shape))
+            empty = np.empty(field.batch_shape + self.target.shape)
+            return Field(self.target, placed(empty, field.values))
         return Field(self.target, self.apply(field.values))
 
     def __matmul__(self, other: Any) -> Any:
@@ -117,6 +122,8 @@ class Operator(Displayed, ABC):
     def __mul__(self, factor: Any) -> Any:
         if not (self.is_linear and getattr(factor, "is_linear", True)):
             return _cellwise(np.multiply, self, factor)
+        if on_device(factor) and factor.ndim == 0:
+            factor = to_host(factor).item()
         if not isinstance(factor, Number):
             raise TypeError(
                 f"cannot multiply an operator by {type(factor).__name__}; to chain, use a @ b, and "

@@ -9,6 +9,7 @@ from ift.operators.linear import LinearOperator
 from ift.runtime import Array
 from ift.spaces import Space
 from ift.spaces.arrays import on_both_parts
+from ift.spaces.devices import to_host
 from ift.spaces.spectrum import Profile, one_per_factor
 
 
@@ -37,7 +38,8 @@ class Convolution(LinearOperator):
         elif len(space.factors) > 1:
             raise TypeError("on a product, convolve one factor: ift.OnFactor(space, convolution)")
         else:
-            self.blur = space.blur_by_kernel(kernel if callable(kernel) else np.asarray(kernel))
+            shape = kernel if callable(kernel) else np.asarray(to_host(kernel))
+            self.blur = space.blur_by_kernel(shape)
 
     def apply(self, x: Array) -> Array:
         return on_both_parts(self.blur.apply, x)

@@ -12,6 +12,7 @@ from ift.runtime import Array, Seed
 from ift.solvers.model import Waves
 from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import ArrayMap, on_both_parts
+from ift.spaces.devices import Constant
 from ift.spaces.spectrum import Profile, checked_spectrum, one_per_factor
 
 
@@ -28,7 +29,7 @@ class Covariance(SelfAdjoint):
         self.waves = Waves(modes, modes.evaluate(self.spectra))
 
     def apply(self, x: Array) -> Array:
-        return on_both_parts(self.waves.filter, x * self.domain.cell_volume)
+        return on_both_parts(self.waves.filter, self.domain.weighted(x))
 
     @cached_property
     def sqrt(self) -> LinearOperator:
@@ -46,7 +47,7 @@ class Covariance(SelfAdjoint):
         return self.waves.on_eigenmodes(self.domain, self.spectra)
 
     def _rough_inverse(self, x: Array) -> Array:
-        return on_both_parts(self._reciprocal, x * self.domain.cell_volume)
+        return on_both_parts(self._reciprocal, self.domain.weighted(x))
 
     @cached_property
     def _reciprocal(self) -> ArrayMap:
@@ -63,7 +64,11 @@ class Coloring(LinearOperator):
         self.waves = waves
 
     def apply(self, x: Array) -> Array:
-        return on_both_parts(self.waves.color, x)
+        return on_both_parts(self.waves.modes.synthesize, self._amplitude.like(x) * x)
 
     def apply_transpose(self, y: Array) -> Array:
-        return on_both_parts(self.waves.color_transpose, y)
+        return self._amplitude.like(y) * on_both_parts(self.waves.modes.project, y)
+
+    @cached_property
+    def _amplitude(self) -> Constant:
+        return Constant(self.waves.amplitude)

@@ -13,7 +13,8 @@ from ift.operators.linear import LinearOperator, NoSquareRoot
 from ift.runtime import Array, Seed
 from ift.solvers import SolveError
 from ift.spaces import DataSpace, Space
-from ift.spaces.arrays import describe_bad
+from ift.spaces.arrays import conjugate, describe_bad, imaginary_part, real_part
+from ift.spaces.devices import Constant, namespace, to_host
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -24,13 +25,18 @@ class Cellwise(LinearOperator):
 
     def __init__(self, domain: Space, target: Space, entries: Array) -> None:
         super().__init__(domain, target)
-        self.entries = entries
+        self._entries = Constant(entries)
+
+    @property
+    def entries(self) -> Array:
+        """On the host, where solvers are set up."""
+        return self._entries.host
 
     def apply(self, x: Array) -> Array:
-        return self.entries * x
+        return self._entries.like(x) * x
 
     def apply_transpose(self, y: Array) -> Array:
-        return self.entries.conj() * y
+        return conjugate(self._entries.like(y)) * y
 
     @cached_property
     def sparse(self) -> csr_array:
@@ -50,9 +56,9 @@ class Diagonal(Cellwise):
             raise TypeError(
                 "Diagonal takes one field, as in ift.Diagonal(ift.Field(space, values))"
             )
-        super().__init__(field.space, field.space, field.finite_values("entries") * 1.0)
+        super().__init__(field.space, field.space, (field * 1.0).finite_values("entries"))
 
-    @cached_property
+    @property
     def adjoint(self) -> LinearOperator:
         return super().adjoint if np.iscomplexobj(self.entries) else self
 
@@ -68,11 +74,11 @@ class Diagonal(Cellwise):
         if np.iscomplexobj(self.entries) or (self.entries < 0).any():
             raise NoSquareRoot("a Diagonal with negative or complex entries is not a covariance")
         latent = DataSpace(self.domain.shape, self.domain.is_complex)
-        color = Cellwise(latent, self.domain, np.sqrt(self.entries / self.domain.cell_volume))
+        color = Cellwise(latent, self.domain, np.sqrt(self.domain.per_volume(self.entries)))
         return color @ ComplexPairs(latent) if latent.is_complex else color
 
     def diagonal(self, probes: int | None = None, rng: Seed = None) -> Field:
-        return Field(self.domain, self.entries / self.domain.cell_volume)
+        return Field(self.domain, self.domain.per_volume(self.entries))
 
     def _times(self, factor: Any) -> LinearOperator:
         return Diagonal(Field(self.domain, self.entries * factor))
@@ -92,11 +98,12 @@ class Noise(Diagonal):
     """
 
     def __init__(self, space: Space, sigma: ArrayLike | Field) -> None:
+        sigma = to_host(sigma)
         if not isinstance(sigma, Field) and np.ndim(sigma) == len(space.shape):
             axes = zip(np.shape(sigma), space.shape, strict=True)
             if all(size in (1, full) for size, full in axes):
                 sigma = np.asanyarray(sigma) * np.ones(space.shape)
-        self.sigma = Field(space, sigma) * 1.0
+        self.sigma = Field(space, sigma).to_host() * 1.0
         values = self.sigma.values
         if np.iscomplexobj(values):
             raise ValueError("σ must be real: for complex data it is that of each part")
@@ -116,4 +123,4 @@ class ComplexPairs(LinearOperator):
         return x[..., 0] + 1j * x[..., 1]
 
     def apply_transpose(self, y: Array) -> Array:
-        return np.stack([y.real, y.imag], axis=-1)
+        return namespace(y).stack([real_part(y), imaginary_part(y)], axis=-1)

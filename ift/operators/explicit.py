@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ift.operators.linear import LinearOperator
 from ift.runtime import Array
+from ift.solvers.sparse import sparse_map
 from ift.spaces import DataSpace, Space
-from ift.spaces.arrays import ArrayMap, batch_of
+from ift.spaces.arrays import ArrayMap, batch_of, conjugate, reshaped
+from ift.spaces.devices import Constant, on_host, to_host
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -20,7 +23,8 @@ if TYPE_CHECKING:
 class FunctionOperator(LinearOperator):
     """A linear map and its plain conjugate transpose, as functions of one array each.
 
-    Say `batched=True` if they also take arrays with batch axes in front.
+    Say `batched=True` if they also take arrays with batch axes in front. The functions are given
+    NumPy arrays, so values on a device pass through the host.
     """
 
     def __init__(
@@ -41,6 +45,7 @@ class FunctionOperator(LinearOperator):
     def apply_transpose(self, y: Array) -> Array:
         return self._call(self._transpose, y, self.target, self.domain)
 
+    @on_host
     def _call(self, function: ArrayMap, x: Array, start: Space, end: Space) -> Array:
         batch = batch_of(x, start.shape)
         if batch and not self._batched:
@@ -66,7 +71,7 @@ class MatrixOperator(LinearOperator):
         if issparse(matrix):
             matrix = csr_array(matrix) * 1.0
         elif not isinstance(matrix, SciPyOperator):
-            matrix = np.asarray(matrix) * 1.0
+            matrix = np.asarray(to_host(matrix)) * 1.0
         if len(matrix.shape) != 2:
             raise ValueError(f"a matrix has two axes, but this has shape {matrix.shape}")
         rows, columns = matrix.shape
@@ -81,10 +86,18 @@ class MatrixOperator(LinearOperator):
         self._matrix = matrix
 
     def apply(self, x: Array) -> Array:
-        return _product(self._matrix, x, self.domain, self.target)
+        return _between(self._forward, x, self.domain, self.target)
 
     def apply_transpose(self, y: Array) -> Array:
-        return _product(self._matrix.T, y.conj(), self.target, self.domain).conj()
+        return conjugate(_between(self._back, conjugate(y), self.target, self.domain))
+
+    @cached_property
+    def _forward(self) -> ArrayMap:
+        return _row_map(self._matrix)
+
+    @cached_property
+    def _back(self) -> ArrayMap:
+        return _row_map(self._matrix.T)
 
     @cached_property
     def sqrt(self) -> LinearOperator:
@@ -112,6 +125,23 @@ def from_scipy(
     return MatrixOperator(aslinearoperator(operator), domain, target)
 
 
-def _product(matrix: Any, x: Array, start: Space, end: Space) -> Array:
+def _between(row_map: ArrayMap, x: Array, start: Space, end: Space) -> Array:
     batch = batch_of(x, start.shape)
-    return (matrix @ x.reshape(int(np.prod(batch)), start.size).T).T.reshape(batch + end.shape)
+    return reshaped(row_map(reshaped(x, (math.prod(batch), start.size))), batch + end.shape)
+
+
+def _row_map(matrix: Any) -> ArrayMap:
+    from scipy.sparse import issparse
+
+    if isinstance(matrix, np.ndarray):
+        return partial(_dense_product, Constant(matrix))
+    return sparse_map(matrix) if issparse(matrix) else partial(_scipy_product, matrix)
+
+
+def _dense_product(matrix: Constant, rows: Array) -> Array:
+    return (matrix.like(rows) @ rows.T).T
+
+
+@on_host
+def _scipy_product(operator: Any, rows: Array) -> Array:
+    return (operator @ rows.T).T

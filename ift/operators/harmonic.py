@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ift.operators.explicit import FunctionOperator
 from ift.operators.linear import LinearOperator, SelfAdjoint
 from ift.runtime import Array
 from ift.spaces import HarmonicSpace, Space
+from ift.spaces.arrays import imaginary_part, real_part
+from ift.spaces.devices import Constant, is_complex, namespace
 
 
 class HarmonicTransform(LinearOperator):
@@ -24,19 +25,24 @@ class HarmonicTransform(LinearOperator):
         return self.domain.to_harmonic(x)
 
     def apply_transpose(self, y: Array) -> Array:
-        return self.domain.from_harmonic(y / self.target.cell_volume) * self.domain.cell_volume
+        return self.domain.weighted(self.domain.from_harmonic(self.target.per_volume(y)))
 
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
         if not (self.target.is_complex and self.target.size == self.domain.size):
             return super().invert(tolerance=tolerance)
-        return FunctionOperator(
-            self.target, self.domain, self._unitary_inverse, self.adjoint.pull_back, batched=True
-        )
+        return InverseFourier(self.target, self.domain)
 
-    def _unitary_inverse(self, y: Array) -> Array:
-        """Unlike the adjoint, this keeps an imaginary part that is more than rounding."""
-        x = self.domain.from_harmonic(y)
-        return x.real if np.abs(x.imag).max() <= 1e-10 * np.abs(x.real).max() else x
+
+class InverseFourier(LinearOperator):
+    """Unlike the transform's adjoint, this keeps an imaginary part that is more than rounding."""
+
+    def apply(self, x: Array) -> Array:
+        xp, values = namespace(x), self.target.from_harmonic(x)
+        real, imaginary = real_part(values), imaginary_part(values)
+        return real if xp.max(abs(imaginary)) <= 1e-10 * xp.max(abs(real)) else values
+
+    def apply_transpose(self, y: Array) -> Array:
+        return self.domain.weighted(self.target.to_harmonic(self.target.per_volume(y)))
 
 
 class BandProjection(SelfAdjoint):
@@ -49,9 +55,9 @@ class BandProjection(SelfAdjoint):
         if not low < high:
             raise ValueError(f"a band needs low < high, not {low} and {high}")
         k = space.harmonic.wavenumbers  # type: ignore[attr-defined]
-        self._inside = (low <= k) & (k < high)
-        self.mode_count = int(np.count_nonzero(self._inside))
+        inside = (low <= k) & (k < high)
+        self._gains, self.mode_count = Constant(inside * 1.0), int(np.count_nonzero(inside))
 
     def apply(self, x: Array) -> Array:
-        band = self.domain.from_harmonic(self._inside * self.domain.to_harmonic(x))
-        return band if np.iscomplexobj(x) else band.real
+        band = self.domain.from_harmonic(self._gains.like(x) * self.domain.to_harmonic(x))
+        return band if is_complex(x) else real_part(band)

@@ -10,9 +10,11 @@ from scipy.sparse import csr_array
 
 from ift.field import Field
 from ift.operators.linear import LinearOperator
+from ift.operators.responses import checked_positions
 from ift.runtime import Array
 from ift.spaces import DataSpace, RGSpace, fft, nufft
-from ift.spaces.arrays import ArrayMap, batch_of, describe_bad
+from ift.spaces.arrays import ArrayMap, batch_of
+from ift.spaces.devices import Constant, on_host
 from ift.spaces.stencils import Stencil, product_stencil
 
 # A point between cells is spread over its neighbours, with the weights that best give its waves.
@@ -42,9 +44,11 @@ class Interferometer(LinearOperator):
     ) -> None:
         if not isinstance(space, RGSpace) or space.ndim > nufft.MOST_AXES:
             raise TypeError(f"an interferometer sees an RGSpace of up to three axes, not {space}")
-        self.uv = _checked(uv, space.ndim)
+        self.uv = checked_positions(space, uv, "the rows of uv")
+        if not len(self.uv):
+            raise ValueError(f"uv must have shape (n, {space.ndim}) with n ≥ 1, but it is empty")
         super().__init__(space, DataSpace(len(self.uv), is_complex=True))
-        self.beam = self.accept(beam).finite_values("values of the beam")
+        self.beam = self.accept(beam).to_host().finite_values("values of the beam")
         if self.beam.shape != space.shape or np.iscomplexobj(self.beam) or (self.beam < 0).any():
             raise ValueError("the primary beam must be one real field that is nowhere negative")
         self._gain = np.maximum(self.beam, _LEAST_BEAM * self.beam.max()) * space.cell_volume
@@ -53,11 +57,13 @@ class Interferometer(LinearOperator):
         middle = np.add(space.origin, (np.array(space.shape) // 2 + 0.5) * space.distances)
         self._phases = np.exp(-2j * np.pi * (self.uv @ (middle - centre)))
 
+    @on_host
     def apply(self, x: Array) -> Array:
         images = (self._gain * x).reshape(-1, *self.domain.shape)
         data = np.array([nufft.waves_at(image, self._cycles) for image in images]) * self._phases
         return data.reshape(batch_of(x, self.domain.shape) + self.target.shape)
 
+    @on_host
     def apply_transpose(self, y: Array) -> Array:
         rows, shape = (y * self._phases.conj()).reshape(-1, len(self.uv)), self.domain.shape
         images = np.array([nufft.sum_of_waves(row, self._cycles, shape) for row in rows])
@@ -70,7 +76,8 @@ class Interferometer(LinearOperator):
         dirty_beam = np.fft.ifftshift(nufft.sum_of_waves(weights, self._cycles, box).real)
         # No two cells are half the box apart, and only there is the kernel not even.
         convolve = fft.Circulant(shape, box, fft.real_fourier(dirty_beam).real)
-        return lambda x: self._gain * convolve(self._gain * x)
+        gain = Constant(self._gain)
+        return lambda x: gain.like(x) * convolve(gain.like(x) * x)
 
     def point_images(self, positions: Array) -> csr_array:
         """As rows, images with the visibilities of points of unit flux, wherever in their cells.
@@ -108,13 +115,3 @@ def _waves(index: Array, band: float) -> Array:
     """For each place, cosines and sines of up to `band` cycles a cell."""
     phases = 2 * np.pi * np.outer(index, np.linspace(0, band, 2 * _MOST_CELLS))
     return np.hstack([np.cos(phases), np.sin(phases)])
-
-
-def _checked(uv: ArrayLike, ndim: int) -> Array:
-    rows = np.array(uv, float, order="C")
-    rows = rows[:, None] if rows.ndim == 1 and ndim == 1 else rows
-    if rows.ndim != 2 or rows.shape[1] != ndim or not len(rows):
-        raise ValueError(f"uv must have the shape (n, {ndim}) with n ≥ 1, not {rows.shape}")
-    if (bad := ~np.isfinite(rows).all(axis=1)).any():
-        raise ValueError(describe_bad(bad, rows, "rows of uv are not finite"))
-    return rows

@@ -13,27 +13,23 @@ from ift.operators.explicit import MatrixOperator
 from ift.operators.linear import LinearOperator
 from ift.runtime import Array
 from ift.spaces import DataSpace
-from ift.spaces.arrays import batch_of
+from ift.spaces.arrays import end_to_end, taken_apart
 
 
 class Stacked(LinearOperator):
     """The block column of some operators: their flattened results, one after the other."""
 
     def __init__(self, blocks: Sequence[LinearOperator]) -> None:
-        self.blocks, self._ends = blocks, np.cumsum([block.target.size for block in blocks])
-        super().__init__(blocks[0].domain, DataSpace(self._ends[-1], blocks[0].target.is_complex))
+        data = DataSpace(sum(block.target.size for block in blocks), blocks[0].target.is_complex)
+        super().__init__(blocks[0].domain, data)
+        self.blocks, self._shapes = blocks, [block.target.shape for block in blocks]
 
     def apply(self, x: Array) -> Array:
-        batch = batch_of(x, self.domain.shape)
-        return np.concatenate(
-            [block.apply(x).reshape(*batch, block.target.size) for block in self.blocks], -1
-        )
+        return end_to_end((block.apply(x) for block in self.blocks), self._shapes)
 
     def apply_transpose(self, y: Array) -> Array:
-        parts = zip(self.blocks, np.split(y, self._ends[:-1], axis=-1), strict=True)
-        return np.sum(
-            [op.pull_back(p.reshape(y.shape[:-1] + op.target.shape)) for op, p in parts], 0
-        )
+        parts = zip(self.blocks, taken_apart(y, self._shapes), strict=True)
+        return reduce(operator.add, (block.pull_back(part) for block, part in parts))
 
     @cached_property
     def sparse(self) -> Any:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from ift.operators.explicit import MatrixOperator
 from ift.operators.responses import checked_positions
 from ift.spaces import Space
+from ift.spaces.devices import to_host
 
 
 class LineOfSight(MatrixOperator):
@@ -18,16 +19,11 @@ class LineOfSight(MatrixOperator):
     """
 
     def __init__(self, space: Space, starts: ArrayLike, ends: ArrayLike) -> None:
-        if not hasattr(space, "line_integrals"):
-            raise TypeError(
-                f"lines need a grid or a sphere, not {space}; on one factor of a product, use "
-                "ift.OnFactor(space, ift.LineOfSight(factor, starts, ends))"
-            )
         first, last = (
             checked_positions(
                 space, np.atleast_1d(x) if space.ndim == 1 else np.atleast_2d(x), name
             )
-            for x, name in ((starts, "starts"), (ends, "ends"))
+            for x, name in ((to_host(starts), "starts"), (to_host(ends), "ends"))
         )
         if not (len(first) and len(last)):
             raise ValueError("there are no lines: starts or ends is empty")

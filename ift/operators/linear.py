@@ -12,7 +12,7 @@ from ift.field import Field
 from ift.operators.base import Operator
 from ift.runtime import Array, Seed
 from ift.spaces import require_same
-from ift.spaces.arrays import chunks, flattened, unit_vectors
+from ift.spaces.arrays import chunks, flattened, real_part, unit_vectors
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -40,11 +40,12 @@ class LinearOperator(Operator):
     def pull_back(self, y: Array) -> Array:
         """`apply_transpose`, made real if the operator takes real fields to complex data."""
         x = self.apply_transpose(y)
-        return x.real if self.target.is_complex and not self.domain.is_complex else x
+        return real_part(x) if self.target.is_complex and not self.domain.is_complex else x
 
-    @cached_property
+    @property
     def adjoint(self) -> LinearOperator:
         """A†, for which y.vdot(A(x)) = A†(y).vdot(x)."""
+        # Not cached: the two would hold each other, and their arrays would be freed late.
         return Adjoint(self)
 
     @cached_property
@@ -91,7 +92,7 @@ class LinearOperator(Operator):
             count = probes or (size if size <= _EXACT_DIAGONAL_SIZE else _DEFAULT_PROBES)
             apply = flattened(self.apply, self.domain.shape)
             entries = probe_diagonal(apply, size, count, np.random.default_rng(rng))
-        return Field(self.domain, entries.reshape(self.domain.shape) / self.domain.cell_volume)
+        return Field(self.domain, self.domain.per_volume(entries.reshape(self.domain.shape)))
 
     def trace(self, probes: int | None = None, rng: Seed = None) -> Any:
         """The integral of `diagonal`."""
@@ -143,9 +144,9 @@ class SelfAdjoint(LinearOperator):
     """An operator that is its own adjoint, so that a subclass writes `apply` alone."""
 
     def apply_transpose(self, y: Array) -> Array:
-        return self.domain.cell_volume * self.apply(y / self.domain.cell_volume)
+        return self.domain.weighted(self.apply(self.domain.per_volume(y)))
 
-    @cached_property
+    @property
     def adjoint(self) -> LinearOperator:
         return self
 
@@ -155,13 +156,17 @@ class Adjoint(LinearOperator):
 
     def __init__(self, operator: LinearOperator) -> None:
         super().__init__(operator.target, operator.domain)
-        self.adjoint = operator
+        self._operator = operator
+
+    @property
+    def adjoint(self) -> LinearOperator:
+        return self._operator
 
     def apply(self, x: Array) -> Array:
-        return self.adjoint.pull_back(x * self.domain.cell_volume) / self.target.cell_volume
+        return self.target.per_volume(self.adjoint.pull_back(self.domain.weighted(x)))
 
     def apply_transpose(self, y: Array) -> Array:
-        return self.adjoint.apply(y / self.target.cell_volume) * self.domain.cell_volume
+        return self.domain.weighted(self.adjoint.apply(self.target.per_volume(y)))
 
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
         return self.adjoint.invert(tolerance=tolerance, method=method).adjoint

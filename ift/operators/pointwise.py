@@ -18,8 +18,10 @@ from ift.operators.linear import LinearOperator
 from ift.operators.unknowns import Reshape, on_common_domain
 from ift.runtime import Array
 from ift.spaces import DataSpace, Space
-from ift.spaces.arrays import ArrayMap, batch_of
+from ift.spaces.arrays import ArrayMap, batch_of, reshaped
+from ift.spaces.devices import Constant, namespace, on_device, to_host
 from ift.spaces.product import axes_after, factor_index
+from ift.spaces.ufuncs import run_formula
 
 Partial = Callable[..., Any]
 """A derivative by one argument, as a function of the result and of all the arguments."""
@@ -81,10 +83,10 @@ class Pointwise(Operator):
         self._function, self._derivative = function, derivative or self._difference
 
     def apply(self, x: Array) -> Array:
-        return self._function(x)
+        return run_formula(self._function, x)
 
     def jacobian(self, x: Field) -> LinearOperator:
-        return Cellwise(self.domain, self.target, np.asarray(self._derivative(x.values)))
+        return _times(self.domain, run_formula(self._derivative, x.values))
 
     def _difference(self, x: Array) -> Array:
         sizes = np.abs(x)
@@ -102,6 +104,7 @@ class Elementwise(Operator):
     def __init__(
         self, function: Callable[..., Array], partials: Sequence[Partial], operands: Sequence[Any]
     ) -> None:
+        operands = [to_host(x) for x in operands]
         places = [index for index, x in enumerate(operands) if isinstance(x, Operator)]
         pooled = on_common_domain(*(operands[index] for index in places))
         super().__init__(pooled[0].domain, _common_space(operands))
@@ -112,12 +115,14 @@ class Elementwise(Operator):
             for index, op in zip(places, pooled, strict=True)
         }
         self._constants = {
-            index: self._constant(x) for index, x in enumerate(operands) if index not in places
+            index: Constant(self._constant(x))
+            for index, x in enumerate(operands)
+            if index not in places
         }
 
     def apply(self, x: Array) -> Array:
         values = {index: op.apply(x) for index, op in self._operators.items()}
-        return self._function(*self._arguments(values))
+        return run_formula(self._function, *self._arguments(values, x))
 
     def jacobian(self, x: Field) -> LinearOperator:
         return self.linearize(x)[1]
@@ -125,13 +130,13 @@ class Elementwise(Operator):
     def linearize(self, x: Field | ArrayLike) -> tuple[Field, LinearOperator]:
         x = self.accept(x)
         inner = {index: op.linearize(x) for index, op in self._operators.items()}
-        arguments = self._arguments({index: value.values for index, (value, _) in inner.items()})
-        result = self._function(*arguments)
+        arguments = self._arguments({i: value.values for i, (value, _) in inner.items()}, x.values)
+        result = run_formula(self._function, *arguments)
         terms = []
         for index, (_, jacobian) in inner.items():
-            slope = self._partials[index](result, *arguments)
+            slope = run_formula(self._partials[index], result, *arguments)
             if not (isinstance(slope, int) and slope == 1):
-                jacobian = Cellwise(self.target, self.target, np.asarray(slope * 1.0)) @ jacobian
+                jacobian = _times(self.target, slope) @ jacobian
             terms.append(jacobian)
         return Field(self.target, result), reduce(operator.add, terms)
 
@@ -143,15 +148,15 @@ class Elementwise(Operator):
             return Reshape(op.target, self.target) @ op
         return Spread(op.target, self.target) @ op
 
-    def _arguments(self, values: dict[int, Array]) -> list[Array]:
-        known = self._constants | values
+    def _arguments(self, values: dict[int, Array], x: Array) -> list[Array]:
+        known = {index: constant.like(x) for index, constant in self._constants.items()} | values
         return [known[index] for index in range(len(known))]
 
     def _constant(self, value: Field | ArrayLike) -> Array:
         field = value if isinstance(value, Field) else Field(DataSpace(np.shape(value)), value)
         if field.batch_shape:
             raise ValueError("a constant in a model is one field, not a batch")
-        values = field.finite_values("constants") * 1.0
+        values = field.to_host().finite_values("constants") * 1.0
         if isinstance(value, Field) and value.space != self.target:
             return Spread(value.space, self.target).apply(values)
         if np.broadcast_shapes(values.shape, self.target.shape) != self.target.shape:
@@ -176,10 +181,18 @@ class Spread(LinearOperator):
 
     def apply(self, x: Array) -> Array:
         batch = batch_of(x, self.domain.shape)
-        return np.broadcast_to(np.reshape(x, batch + self._shape), batch + self.target.shape)
+        return namespace(x).broadcast_to(
+            reshaped(x, batch + self._shape), batch + self.target.shape
+        )
 
     def apply_transpose(self, y: Array) -> Array:
-        return np.sum(y, self._repeated)
+        return namespace(y).sum(y, axis=self._repeated)
+
+
+def _times(space: Space, slope: Any) -> LinearOperator:
+    """Multiplies by a copy of `slope`, which may be a number or hold booleans."""
+    entries = run_formula(np.multiply, slope, 1.0)
+    return Cellwise(space, space, entries if on_device(entries) else np.asarray(entries))
 
 
 def _common_space(operands: Sequence[Any]) -> Space:

@@ -11,6 +11,7 @@ from ift.operators.explicit import MatrixOperator
 from ift.runtime import Array
 from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import describe_bad
+from ift.spaces.devices import to_host
 from ift.spaces.stencils import Stencil
 
 
@@ -18,7 +19,7 @@ class Mask(MatrixOperator):
     """Keeps the cells where `seen` is true, in C order."""
 
     def __init__(self, space: Space, seen: ArrayLike | Field) -> None:
-        flags = Field(space, seen).values
+        flags = to_host(Field(space, seen).values)
         if flags.shape != space.shape:
             raise ValueError(f"`seen` has shape {flags.shape}, but the space has {space.shape}")
         unclear = (flags != 0) & (flags != 1)
@@ -40,7 +41,7 @@ class Interpolation(MatrixOperator):
 
 def checked_positions(space: Space, positions: ArrayLike, name: str = "positions") -> Array:
     """A copy of shape (n, ndim), or an error that says what is wrong."""
-    points = np.array(positions, float)
+    points = np.array(to_host(positions), float, order="C")
     if points.ndim == 1 and space.ndim == 1:
         points = points[:, None]
     if points.ndim != 2 or points.shape[1] != space.ndim:
@@ -55,14 +56,14 @@ class Exposure(Cellwise):
     """From a density to the counts that each cell expects: exposure × cell volume × density."""
 
     def __init__(self, space: Space, exposure: ArrayLike | Field) -> None:
-        self.exposure = Field(space, exposure) * 1.0
+        self.exposure = Field(space, exposure).to_host() * 1.0
         values = self.exposure.values
         bad = ~(np.isfinite(values) & (values >= 0))
         if bad.any():
             raise ValueError(describe_bad(bad, values, "exposures are negative or not finite"))
         if self.exposure.batch_shape:
             raise ValueError(f"the exposure has shape {values.shape}, but the space {space.shape}")
-        super().__init__(space, DataSpace(space.shape), values * space.cell_volume)
+        super().__init__(space, DataSpace(space.shape), space.weighted(values))
 
 
 class Integration(MatrixOperator):
@@ -85,7 +86,7 @@ class Integration(MatrixOperator):
 def _shares(space: Space, regions: ArrayLike) -> Any:
     from scipy.sparse import csr_array
 
-    array = np.asarray(regions)
+    array = np.asarray(to_host(regions))
     if array.dtype != bool and space.ndim == 1 and array.shape[1:] == (2,):
         array = array[..., None]
     if array.dtype != bool and array.shape[1:] == (2, space.ndim):

@@ -17,6 +17,7 @@ from ift.operators.unknowns import Unknown, on_common_domain
 from ift.runtime import Array
 from ift.solvers.model import Waves
 from ift.spaces import DataSpace, Space
+from ift.spaces.devices import on_host, placed
 from ift.spaces.modes import Modes
 
 
@@ -39,16 +40,19 @@ class StationaryField(Operator):
         self.spectra = dict(zip(spectra, pooled, strict=True))
         super().__init__(self.white.domain, space)
 
+    @on_host
     def apply(self, x: Array) -> Array:
         logs = {factor: op.apply(x) for factor, op in self.spectra.items()}
         return self.modes.synthesize(self.amplitude(logs) * self.white.apply(x))
 
     def jacobian(self, x: Field) -> FieldJacobian:
-        return FieldJacobian(self, x)
+        return FieldJacobian(self, x.to_host())
 
     def linearize(self, x: Field | ArrayLike) -> tuple[Field, LinearOperator]:
-        jacobian = self.jacobian(self.accept(x))
-        return Field(self.target, self.modes.synthesize(jacobian.coefficients)), jacobian
+        x = self.accept(x)
+        jacobian = self.jacobian(x)
+        values = self.modes.synthesize(jacobian.coefficients)
+        return Field(self.target, placed(values, x.values)), jacobian
 
     def amplitude(self, logs: dict[int, Array]) -> Array:
         """√P on every wave, given the ln power of the factors where it is unknown."""
@@ -86,12 +90,14 @@ class FieldJacobian(LinearOperator):
     def waves(self) -> Waves:
         return Waves(self.field.modes, self._amplitude**2)
 
+    @on_host
     def apply(self, x: Array) -> Array:
         change = self._amplitude * self._white.apply(x)
         for factor, slope in self._slopes.items():
             change += self.coefficients * self.field.on_waves(slope.apply(x) / 2, factor)
         return self.field.modes.synthesize(change)
 
+    @on_host
     def apply_transpose(self, y: Array) -> Array:
         overlaps = self.field.modes.project(y)
         x = self._white.pull_back(self._amplitude * overlaps)

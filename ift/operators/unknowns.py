@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-import numpy as np
 from scipy.sparse import csr_array, eye_array
 
 from ift.field import Field
@@ -10,7 +9,8 @@ from ift.operators.base import Operator
 from ift.operators.linear import LinearOperator
 from ift.runtime import Array
 from ift.spaces import DataSpace, NamedSpace, Space, require_same
-from ift.spaces.arrays import batch_of
+from ift.spaces.arrays import batch_of, reshaped
+from ift.spaces.devices import namespace
 
 SCALAR = DataSpace(())
 
@@ -37,10 +37,10 @@ class Reshape(LinearOperator):
     """The same values on another space of as many cells."""
 
     def apply(self, x: Array) -> Array:
-        return x.reshape(batch_of(x, self.domain.shape) + self.target.shape)
+        return reshaped(x, batch_of(x, self.domain.shape) + self.target.shape)
 
     def apply_transpose(self, y: Array) -> Array:
-        return y.reshape(batch_of(y, self.target.shape) + self.domain.shape)
+        return reshaped(y, batch_of(y, self.target.shape) + self.domain.shape)
 
     @cached_property
     def sparse(self) -> csr_array:
@@ -57,7 +57,7 @@ class Selection(LinearOperator):
         return self.domain.select(x, self.target)
 
     def apply_transpose(self, y: Array) -> Array:
-        x = np.zeros(y.shape[:-1] + self.domain.shape, y.dtype)
+        x = namespace(y).zeros(y.shape[:-1] + self.domain.shape, dtype=y.dtype, device=y.device)
         for name, cells in self.target.slices.items():
             x[..., self.domain.slices[name]] = y[..., cells]
         return x

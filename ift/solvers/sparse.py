@@ -1,13 +1,15 @@
-"""Sparse matrices as maps of the rows of a batch."""
+"""Sparse matrices as maps of the rows of a batch, on the host or on a device."""
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces.arrays import ArrayMap
+from ift.spaces.arrays import ArrayMap, reshaped
+from ift.spaces.devices import Constant, namespace, on_device
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -21,6 +23,11 @@ def sparse_maps(matrix: csr_array) -> tuple[ArrayMap, ArrayMap]:
     return sparse_map(matrix), sparse_map(matrix.T)
 
 
+def sparse_map(matrix: csr_array) -> ArrayMap:
+    """A sparse matrix as a map of rows."""
+    return _Product(matrix)
+
+
 def _rises(values: Array) -> bool:
     return bool(np.all(values[1:] > values[:-1]))
 
@@ -28,25 +35,61 @@ def _rises(values: Array) -> bool:
 def _selection(cells: Array, weights: Array, size: int) -> tuple[ArrayMap, ArrayMap]:
     """A mask with weights, which plain indexing applies several times faster."""
     if len(cells) == size:
-        return (lambda rows: weights * rows,) * 2
+        factors = Constant(weights)
+        return (lambda rows: factors.like(rows) * rows,) * 2
 
     datum, weight = np.zeros(size, np.intp), np.zeros(size, weights.dtype)
     datum[cells], weight[cells] = np.arange(len(cells)), weights
-
-    def picked(rows: Array, places: Array, factors: Array) -> Array:
-        return factors * rows.take(places, axis=1, mode="clip")
-
-    places = cells.astype(np.intp)
-    return lambda rows: picked(rows, places, weights), lambda rows: picked(rows, datum, weight)
+    return _Picks(cells, weights), _Picks(datum, weight)
 
 
-def sparse_map(matrix: csr_array) -> ArrayMap:
-    """A sparse matrix as a map of rows."""
+class _Picks:
+    """From each row, the entries at an array of `places`, times `factors` of the same shape."""
 
-    def apply(rows: Array) -> Array:
+    def __init__(self, places: Array, factors: Array) -> None:
+        self._places = Constant(np.asarray(places, np.intp).ravel())
+        self._factors, self._shape = Constant(factors), places.shape
+
+    def __call__(self, rows: Array) -> Array:
+        picked = _take(rows, self._places)
+        return self._factors.like(rows) * reshaped(picked, (rows.shape[0], *self._shape))
+
+
+def _take(rows: Array, places: Constant) -> Array:
+    if on_device(rows):
+        return namespace(rows).take(rows, places.like(rows), axis=1)
+    return rows.take(places.host, axis=1, mode="clip")
+
+
+class _Product:
+    """SciPy's product on the host. The array API has no sparse matrices, so a device gathers."""
+
+    def __init__(self, matrix: csr_array) -> None:
+        self._matrix = matrix
+
+    def __call__(self, rows: Array) -> Array:
+        if on_device(rows):
+            xp, (blocks, order) = namespace(rows), self._blocks
+            return _take(xp.concat([xp.sum(pick(rows), axis=2) for pick in blocks], axis=1), order)
+        matrix, (count, size) = self._matrix, rows.shape
         # One pass over a full matrix serves a whole batch; a thin one is not worth the transposes.
-        if rows.shape[1] > 2048 and (len(rows) < 3 or matrix.nnz < 4 * max(matrix.shape)):
+        if size > 2048 and count > 1 and (count < 3 or matrix.nnz < 4 * max(matrix.shape)):
             return np.stack([matrix @ row for row in rows])
         return np.ascontiguousarray((matrix @ rows.T).T)
 
-    return apply
+    @cached_property
+    def _blocks(self) -> tuple[list[_Picks], Constant]:
+        """The matrix's rows in blocks of one length, and the order that sorts them back.
+
+        Each is padded to a power of 2, so a few long rows do not make all the others long.
+        """
+        matrix = self._matrix.tocsr()
+        lengths = np.diff(matrix.indptr)
+        widths = np.where(lengths, 2 ** np.ceil(np.log2(np.maximum(lengths, 1))), 0).astype(int)
+        blocks = []
+        for width in np.union1d(widths, [0]):
+            members, steps = np.flatnonzero(widths == width)[:, None], np.arange(width)
+            entries = matrix.indptr[members] + np.minimum(steps, lengths[members] - 1)
+            factors = matrix.data[entries] * (steps < lengths[members])
+            blocks.append(_Picks(matrix.indices[entries], factors))
+        return blocks, Constant(np.argsort(np.argsort(widths, kind="stable")))

@@ -1,13 +1,14 @@
-"""Helpers for arrays of shape `batch + space.shape`."""
+"""Helpers for arrays of shape `batch + space.shape`. Those for kernels work on any device."""
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
 
 from ift.runtime import Array
+from ift.spaces.devices import is_complex, namespace, on_device
 
 ArrayMap = Callable[[Array], Array]
 
@@ -51,23 +52,82 @@ def length_of(components: Iterable[Array]) -> Array:
     return np.sqrt(reduce(np.add.outer, (component**2 for component in components)))
 
 
+def reshaped(array: Array, shape: tuple[int, ...]) -> Array:
+    return namespace(array).reshape(array, shape) if on_device(array) else array.reshape(shape)
+
+
+def real_part(array: Array) -> Array:
+    return namespace(array).real(array) if is_complex(array) else array
+
+
+def imaginary_part(array: Array) -> Array:
+    xp = namespace(array)
+    return xp.imag(array) if is_complex(array) else xp.zeros_like(array)
+
+
+def conjugate(array: Array) -> Array:
+    return namespace(array).conj(array) if is_complex(array) else array
+
+
+def cut(array: Array, axis: int, part: slice) -> Array:
+    """A view of `part` of one axis."""
+    return array[(slice(None),) * (axis % array.ndim) + (part, ...)]
+
+
+def zero_padded(array: Array, axis: int, size: int) -> Array:
+    """The array with zeros after it along one axis, up to `size`."""
+    if array.shape[axis] == size:
+        return array
+    shape = list(array.shape)
+    shape[axis] = size
+    padded = namespace(array).zeros(tuple(shape), dtype=array.dtype, device=array.device)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
+
+
+def end_to_end(arrays: Iterable[Array], shapes: Sequence[tuple[int, ...]]) -> Array:
+    """Batches of arrays of these `shapes`, flattened and put one after the other."""
+    rows = [
+        reshaped(array, (*batch_of(array, shape), math.prod(shape)))
+        for array, shape in zip(arrays, shapes, strict=True)
+    ]
+    return namespace(rows[0]).concat(rows, axis=-1)
+
+
+def taken_apart(rows: Array, shapes: Sequence[tuple[int, ...]]) -> Iterator[Array]:
+    """The inverse of `end_to_end`."""
+    start = 0
+    for shape in shapes:
+        size = math.prod(shape)
+        part = rows[..., start : start + size] if size else rows[..., :0]
+        yield reshaped(part, rows.shape[:-1] + shape)
+        start += size
+
+
 def along(function: ArrayMap, array: Array, ndim: int, after: int) -> Array:
     """Apply a batched `function` to the `ndim` axes that have `after` axes behind them."""
-    first = array.ndim - after - ndim
-    parked = range(first, first + after)
-    result = function(np.moveaxis(array, last_axes(after), parked))
-    return np.moveaxis(result, parked, last_axes(after))
+    if not after:
+        return function(array)
+    xp, first = namespace(array), array.ndim - after - ndim
+    parked = tuple(range(first, first + after))
+    result = function(xp.moveaxis(array, last_axes(after), parked))
+    return xp.moveaxis(result, parked, last_axes(after))
 
 
 def flattened(function: ArrayMap, shape: tuple[int, ...]) -> ArrayMap:
     """A map of arrays of some `shape`, as a map of the flat rows of a batch."""
-    return lambda rows: function(rows.reshape(len(rows), *shape)).reshape(len(rows), -1)
+
+    def on_rows(rows: Array) -> Array:
+        count = rows.shape[0]
+        return reshaped(function(reshaped(rows, (count, *shape))), (count, -1))
+
+    return on_rows
 
 
 def on_both_parts(function: ArrayMap, array: Array) -> Array:
     """Extend a real linear map to complex input."""
-    if np.iscomplexobj(array):
-        return function(array.real) + 1j * function(array.imag)
+    if is_complex(array):
+        return function(real_part(array)) + 1j * function(imaginary_part(array))
     return function(array)
 
 

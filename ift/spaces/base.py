@@ -13,6 +13,7 @@ import numpy as np
 from ift.display import Displayed, Facts, value_range
 from ift.runtime import Array
 from ift.spaces.arrays import compact
+from ift.spaces.devices import Constant
 from ift.spaces.filter_bank import FilterBank, Kernel
 from ift.spaces.modes import Blur, HarmonicModes, Modes
 from ift.spaces.patches import Patches
@@ -54,6 +55,18 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
     def cell_volume(self) -> Array:
         """The weights as the smallest array that broadcasts to them."""
         return compact(np.broadcast_to(np.asarray(self.weights, float), self.shape))
+
+    def weighted(self, values: Array) -> Array:
+        """Values times the volumes of their cells."""
+        return values * self._cell_volume.like(values)
+
+    def per_volume(self, values: Array) -> Array:
+        """Values over the volumes of their cells."""
+        return values / self._cell_volume.like(values)
+
+    @cached_property
+    def _cell_volume(self) -> Constant:
+        return Constant(self.cell_volume)
 
     @property
     def size(self) -> int:
@@ -173,10 +186,10 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
         smooth = modes.filter(modes.evaluate(transfers))
 
         def apply(values: Array) -> Array:
-            return smooth(self.cell_volume * values)
+            return smooth(self.weighted(values))
 
         def transpose(values: Array) -> Array:
-            return self.cell_volume * smooth(values)
+            return self.weighted(smooth(values))
 
         return Blur(apply, transpose, lambda modes: modes.evaluate(transfers) ** 2)
 
@@ -195,6 +208,13 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
     def shares_in(self, pixels: Space) -> csr_array:
         """The share of each cell inside each cell of another space, such as a detector's."""
         raise self._lacks("shares_in")
+
+    def line_integrals(self, starts: Array, ends: Array) -> csr_array:
+        """The weight of each cell in the integral along each line, from `starts` to `ends`."""
+        raise TypeError(
+            f"lines need a grid or a sphere, not {self}; on one factor of a product, use "
+            "ift.OnFactor(space, ift.LineOfSight(factor, starts, ends))"
+        )
 
     def resample(self, values: Array, target: Space) -> Array:
         """Move values to another resolution of the same region, keeping their integral."""

@@ -5,12 +5,17 @@ its input and keeps its own arrays as `Constant`s, so it runs wherever the input
 """
 
 from collections.abc import Callable
+from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ift.runtime import Array
+
+_DTYPES = ["float64", "float32", "complex128", "complex64", "bool"] + [
+    f"{kind}{bits}" for kind in ("int", "uint") for bits in (64, 32, 16, 8)
+]
 
 
 def on_device(array: Any) -> bool:
@@ -53,10 +58,16 @@ def placed(values: Any, like: Any) -> Any:
     return namespace(like).asarray(np.asarray(to_host(values)), device=like.device)
 
 
+def dtype_of(array: Any) -> np.dtype:
+    """NumPy's name for the type of the array's numbers."""
+    if isinstance(array.dtype, np.dtype):
+        return array.dtype
+    xp = namespace(array)
+    return np.dtype(next(name for name in _DTYPES if getattr(xp, name) == array.dtype))
+
+
 def is_complex(array: Any) -> bool:
-    if on_device(array):
-        return namespace(array).isdtype(array.dtype, "complex floating")
-    return np.iscomplexobj(array)
+    return dtype_of(array).kind == "c" if hasattr(array, "dtype") else np.iscomplexobj(array)
 
 
 def as_dtype(array: Any, dtype: DTypeLike) -> Array:
@@ -70,22 +81,30 @@ def as_dtype(array: Any, dtype: DTypeLike) -> Array:
 def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
     """Lets a function of NumPy arrays take arrays on a device, and sends its result back there."""
 
+    @wraps(function)
     def through_host(*arrays: Any) -> Any:
-        for array in arrays:
-            if on_device(array):
-                return placed(function(*map(to_host, arrays)), array)
-        return function(*arrays)
+        like = next(filter(on_device, arrays), None)
+        if like is None:
+            return function(*arrays)
+        result = function(*map(to_host, arrays))
+        if isinstance(result, tuple):
+            return tuple(placed(part, like) for part in result)
+        return placed(result, like)
 
     return through_host
 
 
 class Constant:
-    """An array on the `host` that is copied once to each device that needs it."""
+    """An array that is copied once to each place that needs it, be it the host or a device."""
 
     def __init__(self, values: Any) -> None:
-        self.host: Array = to_host(values)
+        self._values = values
         # Not a dict, since the standard lets devices be compared but not hashed.
         self._copies: list[tuple[Any, Array]] = []
+
+    @cached_property
+    def host(self) -> Array:
+        return to_host(self._values)
 
     def like(self, array: Any) -> Array:
         """The constant where `array` lies."""
@@ -94,7 +113,7 @@ class Constant:
         for place, copy in self._copies:
             if place == _place(array):
                 return copy
-        self._copies.append((_place(array), placed(self.host, array)))
+        self._copies.append((_place(array), placed(self._values, array)))
         return self._copies[-1][1]
 
     def __reduce__(self) -> tuple[type, tuple[Array]]:

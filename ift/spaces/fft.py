@@ -1,14 +1,19 @@
-"""The only caller of ducc0's transforms on regular grids. All act on the given axes of a batch."""
+"""Transforms on regular grids: ducc0's on the host, and on a device those of its own library.
+
+All act on the given axes of a batch.
+"""
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from ducc0 import fft
 
 from ift.runtime import Array, threads_for
-from ift.spaces.arrays import batch_of, last_axes
+from ift.spaces.arrays import batch_of, cut, last_axes, zero_padded
+from ift.spaces.devices import Constant, as_dtype, dtype_of, namespace, on_device
 
 _LARGEST_QUICK_PRIME = 37
 
@@ -28,25 +33,58 @@ def is_slow(size: int) -> bool:
 
 def fourier(values: Array, axes: Sequence[int], forward: bool = True) -> Array:
     """The complex transform, without normalisation."""
-    values = np.asarray(values, complex)
+    values = as_dtype(values, complex)
+    if on_device(values):
+        library = namespace(values).fft
+        if forward:
+            return library.fftn(values, axes=axes)
+        return library.ifftn(values, axes=axes, norm="forward")
     return fft.c2c(values, axes, forward=forward, nthreads=threads_for(values.size))
 
 
 def real_fourier(values: Array) -> Array:
-    """The half of the transform over all axes that a real array needs."""
+    """The half of the transform over all axes that a real array on the host needs."""
     return fft.r2c(values, nthreads=threads_for(values.size))
 
 
 def hartley(values: Array, axes: Sequence[int]) -> Array:
     """Sums against cos + sin along each axis in turn: real, and its own transpose."""
-    return fft.separable_fht(values, axes, nthreads=threads_for(values.size)) if axes else values
+    if axes and not on_device(values):
+        return fft.separable_fht(values, axes, nthreads=threads_for(values.size))
+    xp = namespace(values)
+    for axis in axes:
+        spectrum = xp.fft.fft(as_dtype(values, _complex_type(values)), axis=axis)
+        values = xp.real(spectrum) - xp.imag(spectrum)
+    return values
 
 
 def cosine(values: Array, axes: Sequence[int], forward: bool) -> Array:
     """The orthonormal transform whose waves are mirrored at the edges of the box."""
-    if not axes:
-        return values
-    return fft.dct(values, 2 if forward else 3, axes, inorm=1, nthreads=threads_for(values.size))
+    if axes and not on_device(values):
+        kind = 2 if forward else 3
+        return fft.dct(values, kind, axes, inorm=1, nthreads=threads_for(values.size))
+    # The cosines are the real parts of the waves of twice the box, moved by half a cell.
+    xp = namespace(values)
+    for axis in axes:
+        size, later = values.shape[axis], (-1 - axis) % values.ndim
+        shifts = _half_cell_shifts(size, later, _complex_type(values)).like(values)
+        if forward:
+            waves = shifts * cut(xp.fft.rfft(values, n=2 * size, axis=axis), axis, slice(size))
+        else:
+            waves = cut(xp.fft.fft(shifts * values, n=2 * size, axis=axis), axis, slice(size))
+        values = xp.real(waves)
+    return values
+
+
+@lru_cache(maxsize=32)
+def _half_cell_shifts(size: int, later_axes: int, dtype: np.dtype) -> Constant:
+    k = np.arange(size).reshape(size, *(1,) * later_axes)
+    norms = np.sqrt(np.where(k == 0, 1, 2) / size)
+    return Constant((norms * np.exp(-0.5j * np.pi * k / size)).astype(dtype))
+
+
+def _complex_type(values: Array) -> np.dtype:
+    return np.promote_types(dtype_of(values), np.complex64)
 
 
 class Circulant:
@@ -56,36 +94,45 @@ class Circulant:
     """
 
     def __init__(self, shape: tuple[int, ...], box: tuple[int, ...], transfer: Array) -> None:
-        self._shape, self._box = shape, box
+        self._shape, self._box, self._axes = shape, box, last_axes(len(box))
         # Past its last gain a smoothing filter has nothing to transform.
-        used = np.flatnonzero(transfer.any(axis=last_axes(len(box))[:-1]))
-        self._transfer = transfer[..., : used.max(initial=0) + 1] / math.prod(box)
-        self._dtype = self._transfer.real.dtype
+        self._width = int(np.flatnonzero(transfer.any(axis=self._axes[:-1])).max(initial=0)) + 1
+        self._transfer = Constant(transfer[..., : self._width] / math.prod(box))
+        self._dtype = self._transfer.host.real.dtype
+        self._rows: Any = (..., *map(slice, shape[:-1]), slice(None))
 
     def __call__(self, values: Array) -> Array:
-        shape, box = self._shape, self._box
-        batch = batch_of(values, shape)
-        others = last_axes(len(shape))[:-1]
-        rows: Any = (..., *(slice(size) for size in shape[:-1]), slice(None))
-        if box[-1] > shape[-1]:
-            padded = np.zeros((*values.shape[:-1], box[-1]), self._dtype)
-            padded[..., : shape[-1]] = values
-            values = padded
-        allocate = np.empty if box[:-1] == shape[:-1] else np.zeros
-        spectrum = allocate((*batch, *box[:-1], box[-1] // 2 + 1), np.result_type(self._dtype, 1j))
-        band, rest = np.split(spectrum, [self._transfer.shape[-1]], axis=-1)
-        threads = threads_for(2 * spectrum.size)
+        values = as_dtype(values, self._dtype)
+        rows = self._on_device(values) if on_device(values) else self._on_host(values)
+        return rows[..., : self._shape[-1]]
 
+    def _on_device(self, values: Array) -> Array:
+        library = namespace(values).fft
+        band = library.rfftn(values, s=self._box, axes=self._axes)[..., : self._width]
+        band *= self._transfer.like(band)
+        return library.irfftn(band, s=self._box, axes=self._axes, norm="forward")[self._rows]
+
+    def _on_host(self, values: Array) -> Array:
+        shape, box, rows, others = self._shape, self._box, self._rows, self._axes[:-1]
+        values = zero_padded(values, -1, box[-1])
         # Rows of the padding hold only zeros, so the last axis skips them both ways.
-        fft.r2c(np.asarray(values, self._dtype), [-1], out=spectrum[rows], nthreads=threads)
+        if box[:-1] == shape[:-1]:
+            threads = threads_for(values.size)
+            spectrum = fft.r2c(values, [-1], nthreads=threads)
+        else:
+            half = (*batch_of(values, shape), *box[:-1], box[-1] // 2 + 1)
+            spectrum = np.zeros(half, _complex_type(values))
+            threads = threads_for(2 * spectrum.size)
+            fft.r2c(values, [-1], out=spectrum[rows], nthreads=threads)
+        if self._width < spectrum.shape[-1]:
+            spectrum[..., self._width :] = 0
+        band = spectrum[..., : self._width]
         if others:
             fft.c2c(band, others, out=band, nthreads=threads)
-        band *= self._transfer
-        rest[...] = 0
+        band *= self._transfer.host
         if others:
             fft.c2c(band, others, forward=False, out=band, nthreads=threads)
-        result = fft.c2r(spectrum[rows], [-1], lastsize=box[-1], forward=False, nthreads=threads)
-        return result[..., : shape[-1]]
+        return fft.c2r(spectrum[rows], [-1], lastsize=box[-1], forward=False, nthreads=threads)
 
 
 class Correlator:

@@ -9,9 +9,10 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces import fft, grid_blur, padding
-from ift.spaces.arrays import as_shape, describe_bad, last_axes, length_of, outer
+from ift.spaces.arrays import as_shape, conjugate, describe_bad, last_axes, length_of, outer
 from ift.spaces.axis import Axis
 from ift.spaces.base import HarmonicSpace, Space
+from ift.spaces.devices import Constant
 from ift.spaces.filter_bank import FilterBank, GridFilterBank, Kernel
 from ift.spaces.grid_modes import GridModes, MirroredModes
 from ift.spaces.lines import along_lines
@@ -99,10 +100,11 @@ class RGSpace(Space):
         return FourierSpace(self)
 
     def to_harmonic(self, values: Array) -> Array:
-        return fft.fourier(values, last_axes(self.ndim)) * (self._phases * self.cell_volume)
+        return fft.fourier(values, last_axes(self.ndim)) * self._phases.like(values)
 
     def from_harmonic(self, coefficients: Array) -> Array:
-        shifted = coefficients * (self._phases.conj() / self.volume)
+        shifted = coefficients * conjugate(self._phases.like(coefficients))
+        shifted *= self.size / self.volume / self.volume
         return fft.fourier(shifted, last_axes(self.ndim), forward=False)
 
     @cached_property
@@ -141,7 +143,6 @@ class RGSpace(Space):
         return self.overlaps(pixels.positions()[:, None] + [-half, half])
 
     def line_integrals(self, starts: Array, ends: Array) -> Any:
-        """The weight of each cell in the integral along each line, as a sparse matrix."""
         first, last = ((points - self.origin) / self.distances for points in (starts, ends))
         lengths = np.linalg.norm(ends - starts, axis=1)
         return along_lines(first, last, lengths, self.shape, self.periodic)
@@ -184,12 +185,13 @@ class RGSpace(Space):
         return [not wraps for wraps in self.periodic]
 
     @cached_property
-    def _phases(self) -> Array:
-        """What the FFT leaves out by putting the first cell at x = 0."""
-        return outer(
-            np.exp(-2j * np.pi * axis.k * (start + axis.distance / 2))
+    def _phases(self) -> Constant:
+        """What the FFT leaves out by putting the first cell at x = 0, times the cell volume."""
+        phases = outer(
+            axis.distance * np.exp(-2j * np.pi * axis.k * (start + axis.distance / 2))
             for axis, start in zip(self._axes, self.origin, strict=True)
         )
+        return Constant(phases)
 
     def _refuse_outside(self, outside: Array, things: Array, what: str) -> None:
         past_an_edge = outside @ self._is_open

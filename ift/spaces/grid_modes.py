@@ -12,8 +12,9 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces import fft
-from ift.spaces.arrays import ArrayMap, last_axes, length_of, outer, wrapped
+from ift.spaces.arrays import ArrayMap, cut, last_axes, length_of, outer, wrapped, zero_padded
 from ift.spaces.axis import Axis
+from ift.spaces.devices import Constant, as_dtype, namespace
 from ift.spaces.lags import lag_blocks
 from ift.spaces.modes import Between, Modes, PairCovariance
 from ift.spaces.spectrum import Profile, evaluate
@@ -58,10 +59,10 @@ class GridModes(Modes):
         return GridModes([*self._axes, *other._axes]) if isinstance(other, GridModes) else None
 
     def synthesize(self, amplitudes: Array) -> Array:
-        return self._sum_waves(amplitudes * self._root_measure)
+        return self._sum_waves(amplitudes * self._root_measure.like(amplitudes))
 
     def project(self, values: Array) -> Array:
-        return self._overlaps(values) * self._root_measure
+        return self._overlaps(values) * self._root_measure.like(values)
 
     def filter(self, power: Array) -> ArrayMap:
         # Twice the grid keeps all lags apart, however far the waves themselves were padded.
@@ -133,8 +134,12 @@ class GridModes(Modes):
         return self._overlaps(by_lag.reshape(self.cells)) * self._measure
 
     @cached_property
-    def _root_measure(self) -> Array:
-        return np.sqrt(self._measure)
+    def _root_measure(self) -> Constant:
+        return Constant(np.sqrt(self._measure))
+
+    @cached_property
+    def _long_waves(self) -> list[Constant]:
+        return [Constant(axis.long_waves) for axis in self._axes]
 
     def _kernel(self, power: Array) -> Array:
         """The covariance at each lag of 0 or more cells along every axis."""
@@ -142,20 +147,21 @@ class GridModes(Modes):
 
     def _sum_waves(self, amplitudes: Array) -> Array:
         for position, axis in zip(last_axes(len(self._axes)), self._axes, strict=True):
-            even, long = np.split(amplitudes, [axis.period], position)
-            amplitudes = np.split(fft.hartley(even, [position]), [axis.cells], position)[0]
+            even = cut(amplitudes, position, slice(axis.period))
+            sums = cut(fft.hartley(even, [position]), position, slice(axis.cells))
             if axis.finest:
-                amplitudes += _times(long, axis.long_waves, position)
+                long = cut(amplitudes, position, slice(axis.period, None))
+                sums += _times(long, self._long_waves[position].like(long), position)
+            amplitudes = sums
         return amplitudes
 
     def _overlaps(self, values: Array) -> Array:
         for position, axis in zip(last_axes(len(self._axes))[::-1], self._axes[::-1], strict=True):
-            widths = [(0, 0)] * values.ndim
-            widths[position] = (0, axis.period - axis.cells)
-            parts = [fft.hartley(np.pad(values, widths), [position])]
+            overlaps = fft.hartley(zero_padded(values, position, axis.period), [position])
             if axis.finest:
-                parts.append(_times(values, axis.long_waves.T, position))
-            values = np.concatenate(parts, position) if axis.finest else parts[0]
+                long = _times(values, self._long_waves[position].like(values).T, position)
+                overlaps = namespace(values).concat([overlaps, long], axis=position)
+            values = overlaps
         return values
 
     def _lookup_pays(self, rows: csr_array) -> bool:
@@ -191,11 +197,11 @@ class MirroredModes(Modes):
         return self._scale * self._transform(values, forward=True)
 
     def filter(self, power: Array) -> ArrayMap:
-        gains = power * self._scale**2
+        gains = Constant(power * self._scale**2)
 
         def apply(values: Array) -> Array:
-            amplitudes = self._transform(np.asarray(values, gains.dtype), forward=True)
-            amplitudes *= gains
+            amplitudes = self._transform(as_dtype(values, gains.host.dtype), forward=True)
+            amplitudes *= gains.like(values)
             return self._transform(amplitudes, forward=False)
 
         return apply
@@ -211,4 +217,5 @@ class MirroredModes(Modes):
 
 def _times(array: Array, matrix: Array, position: int) -> Array:
     """Multiply one axis of `array` into the rows of `matrix`."""
-    return np.moveaxis(np.tensordot(array, matrix, (position, 0)), -1, position)
+    xp = namespace(array)
+    return xp.moveaxis(xp.tensordot(array, matrix, axes=([position], [0])), -1, position)

@@ -16,6 +16,7 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces.arrays import ArrayMap, along, chunks, outer, unit_vectors
+from ift.spaces.devices import Constant, as_dtype
 from ift.spaces.spectrum import Profile, evaluate
 
 if TYPE_CHECKING:
@@ -37,7 +38,11 @@ class Blur(NamedTuple):
 
 
 class Modes(ABC):
-    """A set of real waves on the cells of a space. All methods take batches."""
+    """A set of real waves on the cells of a space. All methods take batches.
+
+    `synthesize`, `project` and the map from `filter` work where their input lies. All other arrays,
+    such as a power, are on the host.
+    """
 
     cells: tuple[int, ...]
     """The shape of the space."""
@@ -87,10 +92,11 @@ class Modes(ABC):
 
     def filter(self, power: Array) -> ArrayMap:
         """The map x -> Y diag(power) Yᵀ x, in the precision of `power`."""
+        gains = Constant(power)
 
         def apply(values: Array) -> Array:
-            result = self.synthesize(power * self.project(np.asarray(values, float)))
-            return np.asarray(result, power.dtype)
+            result = self.synthesize(gains.like(values) * self.project(as_dtype(values, float)))
+            return as_dtype(result, power.dtype)
 
         return apply
 
@@ -130,16 +136,17 @@ class HarmonicModes(Modes):
 
     def __init__(self, space: Any, mean_square: float | None = None) -> None:
         self._space = space
-        self._root_weights = np.sqrt(space.harmonic.cell_volume)
+        self._root_weights = Constant(np.sqrt(space.harmonic.cell_volume))
         self.cells, self.cells_per_volume = space.shape, space.size / space.volume
         self.wavenumbers = (space.harmonic.wavenumbers,)
         self.mean_square = None if mean_square is None else np.asarray(mean_square)
 
     def synthesize(self, amplitudes: Array) -> Array:
-        return self._space.from_harmonic(amplitudes / self._root_weights)
+        return self._space.from_harmonic(amplitudes / self._root_weights.like(amplitudes))
 
     def project(self, values: Array) -> Array:
-        return self._root_weights * self._space.to_harmonic(values / self._space.cell_volume)
+        coefficients = self._space.to_harmonic(self._space.per_volume(values))
+        return self._root_weights.like(values) * coefficients
 
 
 class ProductModes(Modes):

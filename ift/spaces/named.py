@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces.arrays import batch_of
+from ift.spaces.arrays import batch_of, reshaped
 from ift.spaces.base import Space, require_same
+from ift.spaces.devices import namespace, to_host
 
 
 class NamedSpace(Space):
@@ -37,15 +38,15 @@ class NamedSpace(Space):
         """The values of one unknown, in the shape of its own space."""
         if name not in self.parts:
             raise KeyError(f"there is no unknown {name!r} among {list(self.parts)}")
-        return values[..., self.slices[name]].reshape(values.shape[:-1] + self.parts[name].shape)
+        return reshaped(values[..., self.slices[name]], values.shape[:-1] + self.parts[name].shape)
 
     def pack(self, values: Mapping[str, Any]) -> Array:
-        """One flat array from a number, an array or a field for each name."""
+        """One flat array on the host, from a number, an array or a field for each name."""
         if missing := [name for name in self.parts if name not in values]:
             raise ValueError(f"no values were given for the unknowns {missing}")
         rows = []
         for name, space in self.parts.items():
-            array = np.asarray(values[name], float)
+            array = np.asarray(to_host(values[name]), float)
             array = array if array.ndim else np.full(space.shape, array)
             batch = batch_of(array, space.shape)
             if batch + space.shape != array.shape:
@@ -59,7 +60,7 @@ class NamedSpace(Space):
         if self | some != self:
             raise ValueError(f"the unknowns {list(some.parts)} are not all in {list(self.parts)}")
         pieces = [values[..., self.slices[name]] for name in some.parts]
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=-1)
+        return pieces[0] if len(pieces) == 1 else namespace(values).concat(pieces, axis=-1)
 
     def __or__(self, other: NamedSpace) -> NamedSpace:
         for name in self.parts.keys() & other.parts.keys():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ift.runtime import Array
 
@@ -87,6 +88,22 @@ class Spectrum:
 
     def __repr__(self) -> str:
         return f"Spectrum({self.k.size} rows, k from {self.k[0]:g} to {self.k[-1]:g})"
+
+
+def band_averages(k: Array, edges: ArrayLike | None) -> Any:
+    """A sparse matrix whose columns average over the wavenumbers in each band that has any.
+
+    Without `edges` the bands are as wide as the lowest wavenumber.
+    """
+    from scipy.sparse import csr_array
+
+    if edges is None:
+        inside, labels = np.arange(k.size), np.round(k / lowest_wavenumber(k) + 1e-6)
+    else:
+        labels = np.digitize(k, np.asarray(edges, float))
+        inside = np.flatnonzero((labels > 0) & (labels < np.size(edges)))
+    _, band, counts = np.unique(labels[inside], return_inverse=True, return_counts=True)
+    return csr_array((1 / counts[band], (inside, band)), (k.size, counts.size))
 
 
 def lowest_wavenumber(wavenumbers: Array) -> float:

@@ -10,6 +10,7 @@ from ift.runtime import Array
 from ift.spaces import sht, tangent
 from ift.spaces.arrays import as_shape, batch_of, describe_bad, last_axes, on_both_parts
 from ift.spaces.base import HarmonicSpace, Space
+from ift.spaces.devices import on_host
 from ift.spaces.filter_bank import FilterBank, HarmonicFilterBank, Kernel
 from ift.spaces.lines import along_geodesics
 from ift.spaces.modes import Blur, Modes
@@ -66,11 +67,13 @@ class Sphere(Space):
     def harmonic(self) -> "LMSpace":
         return LMSpace(self.lmax, self)
 
+    @on_host
     def to_harmonic(self, values: Array) -> Array:
-        weighted = (values * self.cell_volume).reshape(-1, self.size)
+        weighted = self.weighted(values).reshape(-1, self.size)
         flat = on_both_parts(lambda x: sht.synthesis_transpose(x, self.lmax, self._rings), weighted)
         return flat.reshape(batch_of(values, self.shape) + self.harmonic.shape)
 
+    @on_host
     def from_harmonic(self, coefficients: Array) -> Array:
         flat = coefficients.reshape(-1, self.harmonic.size)
         values = on_both_parts(lambda x: sht.synthesis(x, self.lmax, self._rings), flat)
@@ -106,8 +109,8 @@ class Sphere(Space):
         # constant would gain there makes constants and total fluxes exact.
         excess = blur.apply(np.ones(self.shape)) - gains[0]
         return blur._replace(
-            apply=lambda values: blur.apply(values) - excess * values,
-            transpose=lambda values: blur.transpose(values) - excess * values,
+            apply=on_host(lambda values: blur.apply(values) - excess * values),
+            transpose=on_host(lambda values: blur.transpose(values) - excess * values),
         )
 
     def stencil(self, positions: Array) -> Stencil:
@@ -115,7 +118,6 @@ class Sphere(Space):
         return self._stencil(positions[:, 0], positions[:, 1])
 
     def line_integrals(self, starts: Array, ends: Array) -> Any:
-        """The weight of each cell in the integral along each arc, as a sparse matrix."""
         _refuse_outside(starts, "starts")
         _refuse_outside(ends, "ends")
         if (opposite := self.distance(starts, ends) > np.pi - 1e-6).any():
@@ -136,7 +138,7 @@ class Sphere(Space):
         return result + np.expand_dims(lost, last_axes(len(target.shape)))
 
     def _mean(self, values: Array) -> Array:
-        return np.sum(values * self.cell_volume, last_axes(len(self.shape))) / self.volume
+        return np.sum(self.weighted(values), last_axes(len(self.shape))) / self.volume
 
     @cached_property
     def _rings(self) -> sht.Rings:
