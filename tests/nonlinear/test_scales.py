@@ -3,8 +3,8 @@ import pytest
 
 import ift
 from ift import priors
-from ift.inference.nonlinear.expansion import Problem
 from ift.inference.nonlinear.misfit import misfit_of
+from ift.inference.nonlinear.problem import Problem
 
 SPACE, K = ift.RGSpace(400, periodic=True), np.fft.fftfreq(400, 1 / 400)
 AMPLITUDE, MEAN = priors.LogNormal("a", 1, 1.5), priors.Normal("mean")

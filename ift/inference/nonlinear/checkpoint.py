@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ift.inference.nonlinear.expansion import Problem
 from ift.inference.nonlinear.fit import State
+from ift.inference.nonlinear.problem import Problem
 from ift.storage import read_arrays, write_arrays
 
 _KIND = "inference checkpoint"

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ift.inference.nonlinear.bending import bent
 from ift.inference.nonlinear.expansion import Expansion
 from ift.runtime import Array, progress_bar
 from ift.solvers.cg import row_dot
@@ -94,7 +95,7 @@ class Sampler:
         move = Move(*map(_mirrored, linear))
         freedom = row_dot(move.seen, move.seen)[:, 0]
         if self._is_geometric:
-            bend = here.bent(move, _TOLERANCE**2 * freedom, pull)
+            bend = bent(here, move, _TOLERANCE**2 * freedom, pull)
             points, predictions, pull = bend.points, bend.predictions, bend.pull
         else:
             points = here.centre + move.latent

@@ -14,9 +14,9 @@ from ift.field import Field
 from ift.inference.likelihoods import Likelihood
 from ift.inference.nonlinear.checkpoint import Checkpoint
 from ift.inference.nonlinear.ensemble import Ensemble
-from ift.inference.nonlinear.expansion import Problem
 from ift.inference.nonlinear.fit import Fit, State
 from ift.inference.nonlinear.misfit import misfit_of
+from ift.inference.nonlinear.problem import Problem
 from ift.inference.nonlinear.result import ModelPosterior
 from ift.inference.nonlinear.second_mode import advance, better_mode
 from ift.operators import Operator

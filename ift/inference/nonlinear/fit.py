@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ift.inference.nonlinear.average import AverageEnergy
+from ift.inference.nonlinear.bending import bent
 from ift.inference.nonlinear.draws import Draws, Sampler
-from ift.inference.nonlinear.expansion import Expansion, Problem
+from ift.inference.nonlinear.expansion import Expansion
+from ift.inference.nonlinear.problem import Problem
 from ift.runtime import Array
 from ift.solvers import SolveError
 from ift.solvers.latent import Move
@@ -101,9 +103,9 @@ class Fit:
             if energy < here.energy + 0.4 * length * slope:
                 return energy, straight[0]
             # Products of unknowns make curved valleys, which a bent step can follow.
-            bend = here.bent(move, -_BEND_SHARE * length**2 * slope)
-            bent = self.problem.energy(bend.points, bend.predictions)[0]
-            return (bent, bend.points[0]) if bent < energy else (energy, straight[0])
+            bend = bent(here, move, -_BEND_SHARE * length**2 * slope)
+            curved = self.problem.energy(bend.points, bend.predictions)[0]
+            return (curved, bend.points[0]) if curved < energy else (energy, straight[0])
 
         found = line_search(trial, here.energy, slope) if slope < 0 else None
         if found is not None:

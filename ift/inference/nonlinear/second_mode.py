@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from ift.inference.nonlinear.ensemble import Ensemble
-from ift.inference.nonlinear.expansion import Expansion, Problem
+from ift.inference.nonlinear.expansion import Expansion
 from ift.inference.nonlinear.fit import Fit, State
+from ift.inference.nonlinear.problem import Problem
 from ift.runtime import Array
 from ift.solvers import SolveError
 
