@@ -9,8 +9,8 @@ from radio_simulation import field_of_view, simulate
 
 import ift
 from demos import radio as demo
-from ift.inference.radio.block_cg import block_cg
 from ift.inference.radio.misfit import ImageMisfit
+from ift.solvers.block_cg import block_cg
 
 
 def observed(size=32, sigma=0.03, seed=0, beam=1.0):

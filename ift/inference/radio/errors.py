@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ift.inference.radio.block_cg import MOST_STEPS, BlockSolution
 from ift.inference.radio.fit import SkyFit
 from ift.runtime import Array, blas_threads
 from ift.solvers import SolveError
+from ift.solvers.block_cg import MOST_STEPS, BlockSolution
 from ift.solvers.routes import Estimate
 
 # A larger block needs fewer products for each draw, but six arrays of this many entries.

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ift.inference.radio.block_cg import BlockSolution, block_cg
 from ift.inference.radio.misfit import ImageMisfit
 from ift.inference.radio.sky import Sky
 from ift.runtime import Array
+from ift.solvers.block_cg import BlockSolution, block_cg
 from ift.solvers.steps import line_search
 
 _ROUGH_SHARE, _ROUGH_STEPS = 0.03, 60

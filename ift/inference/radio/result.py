@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.spatial import KDTree
 from scipy.special import expit, ndtri
 
 from ift.field import Field
@@ -14,6 +13,7 @@ from ift.inference.detection.catalog import catalog_table
 from ift.inference.posterior import ONE_SIGMA, Posterior, StoredPosterior, upper_quantile
 from ift.inference.radio.errors import deviations, log_evidence
 from ift.inference.radio.fit import SkyFit
+from ift.inference.radio.residuals import Residuals
 from ift.runtime import Array
 from ift.solvers.routes import Estimate
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
 _SAMPLES = 64
-# The correlation of neighbouring residuals is the share of their power that is not noise.
-_NOTABLE_CORRELATION, _MOST_CORRELATION = 0.1, 0.5
 # A point's prior, for its Bayes factor: anywhere in the field, over four decades of flux.
 _LOG_FLUX_RANGE = np.log(1e4)
 
@@ -49,26 +47,20 @@ class RadioPosterior(Posterior):
         """The errors of the visibilities over those that N states."""
         if fit.infers_noise:
             self.noise = self.noise_scale * float(np.median(misfit.weights**-0.5))
-        self.residuals = Field(self._sky.R.target, misfit.residuals(self._sky.image))
-        self.residual_correlation, chance = _neighbour_correlation(
-            self._sky.R.uv, self.residuals.values * np.sqrt(misfit.weights)
-        )
+        left = Residuals(fit.here)
+        self.residuals = Field(self._sky.R.target, left.values)
+        self.residual_correlation = left.correlation
         self.doubts = [f"the fit did not converge in {fit.iterations} iterations"] * (
             not fit.converged
         )
-        # Residuals well within the errors do no harm, as where the data have no noise.
-        shared = self.residual_correlation * min(
-            1, fit.here.chi2 / misfit.count / self.noise_scale**2
-        )
-        leaves_signal = shared > max(_NOTABLE_CORRELATION, 4 * chance)
-        if leaves_signal and shared > _MOST_CORRELATION:
+        if left.are_mostly_signal:
             self.doubts.append(
                 "no sky in this field fits the data, so the image and its errors cannot be "
                 f"trusted: {self.residual_correlation:.0%} of the residuals' power is not noise. "
                 "The data may need calibration, or the field may be too small or too coarse"
             )
         self.converged = not self.doubts
-        self.may_need_points = leaves_signal or spectrum.is_rough or not fit.converged
+        self.may_need_points = left.hold_signal or spectrum.is_rough or not fit.converged
         self.has_points, self.point_count = fit.has_points, len(self._sky.anchors)
         self.extra_parts += ("diffuse", "points", "catalog") * fit.has_points
 
@@ -192,17 +184,3 @@ def _log_normal(white: Array, std: Array) -> Array:
     """
     variance = np.log1p(std**2)
     return np.exp(np.sqrt(variance) * white - variance / 2)
-
-
-def _neighbour_correlation(uv: Array, residuals: Array) -> tuple[float, float]:
-    """Between each residual and the nearest other one in the uv plane; and its size by chance."""
-    # A sky is real, so a visibility is also its own conjugate at −uv.
-    flipped = uv[:, -1] < 0
-    uv, residuals = (
-        np.where(flipped[:, None], -uv, uv),
-        np.where(flipped, residuals.conj(), residuals),
-    )
-    pairs = KDTree(uv, balanced_tree=False).query(uv, 2)[1]
-    others = np.where(pairs[:, 0] == np.arange(len(uv)), pairs[:, 1], pairs[:, 0])
-    power = np.vdot(residuals, residuals).real or np.inf
-    return float(np.vdot(residuals, residuals[others]).real / power), len(uv) ** -0.5

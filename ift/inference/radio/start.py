@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ift.inference.radio.block_cg import block_cg
 from ift.inference.radio.misfit import ImageMisfit
 from ift.inference.radio.sky import Sky
 from ift.runtime import Array
+from ift.solvers.block_cg import block_cg
 from ift.solvers.model import Waves
 
 _FLOOR = 0.003

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ift.runtime import Array, progress_bar
-from ift.solvers import SolveError
+from ift.solvers.cg import SolveError
 from ift.spaces.arrays import ArrayMap
 
 MOST_STEPS = 2000
