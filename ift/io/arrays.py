@@ -35,10 +35,15 @@ def pixel_axes(ndim: int, unit: str = "pixel") -> tuple[Axis, ...]:
     return tuple(Axis(name, unit) for name in reversed(names[:ndim]))
 
 
+def without_infinities(values: Array) -> Array:
+    """The same array, in which infinite pixels are now missing."""
+    values[np.isinf(values)] = np.nan
+    return values
+
+
 def image_dataset(values: Array, **details: Any) -> Dataset:
     """Floats as an image with pixel centres at 0, 1, ..., without its axes of length 1."""
-    values = np.atleast_1d(values.squeeze())
-    values[np.isinf(values)] = np.nan
+    values = without_infinities(np.atleast_1d(values.squeeze()))
     pixels = RGSpace(values.shape, 1.0, origin=-0.5)
     return Dataset(
         space=pixels, pixels=pixels, values=values, axes=pixel_axes(values.ndim), **details

@@ -3,20 +3,20 @@
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ift.field import Field
 from ift.io.columns import coordinate_columns, count_column
+from ift.io.counts import Census, census_of_map, checked_census
 from ift.io.dataset import Dataset
 from ift.io.gridding import lattice, resampled
 from ift.io.points import TableForm, read_positions
 from ift.io.reading import Companion, is_map_file, read, read_beside, read_map, refuse_options
 from ift.io.table import TextTable, listed
-from ift.operators import Diagonal, Exposure, Integration, LinearOperator, Mask
+from ift.operators import Integration
 from ift.runtime import Array
 from ift.spaces import RGSpace
 
@@ -26,17 +26,6 @@ _INDIVIDUALS_PER_CELL = 2
 _CELLS_FOR_INDIVIDUALS = (1 << 6, 1 << 16)
 
 
-@dataclass(frozen=True)
-class Census:
-    """`counts`, which `response` predicts from a density. `dataset` has the density as counted."""
-
-    dataset: Dataset
-    response: LinearOperator
-    counts: Field
-    of_individuals: bool = False
-    """Whether each row was one individual, and the counts are those of a grid's cells."""
-
-
 def read_census(
     path: str | os.PathLike[str],
     *,
@@ -44,7 +33,7 @@ def read_census(
     area: float | str | None = None,
     exposure: Companion | None = None,
     window: Sequence[float] | None = None,
-    shape: Sequence[int] | None = None,
+    shape: int | Sequence[int] | None = None,
     **reading: Any,
 ) -> Census:
     """Read counts for `D3POLight`. Options that are not named here are those of `ift.read`.
@@ -54,10 +43,13 @@ def read_census(
     were sought in, or that is mapped round plots. `exposure` multiplies the expected counts.
     """
     path = Path(path)
+    window, shape = (None if x is None else np.ravel(x).tolist() for x in (window, shape))
     if is_map_file(path) or not path.is_file():
         dataset = read(path, value=value, shape=shape, **reading)
         refuse_options(path, area=area, window=window)
-        return _from_map(dataset, 1.0 if exposure is None else read_beside(exposure, dataset, path))
+        return census_of_map(
+            dataset, 1.0 if exposure is None else read_beside(exposure, dataset, path)
+        )
     table = TextTable(path, decimal=reading.get("decimal"), date_format=reading.get("date_format"))
     value = count_column(table) if value is None else value
     if value is None and area is None:
@@ -73,18 +65,10 @@ def read_census(
     return _from_plots(plots, areas, effort, window, shape)
 
 
-def _from_map(dataset: Dataset, exposure: float | Array) -> Census:
-    pixels = dataset.field.space
-    sums = Exposure(pixels, 1.0) if dataset.space == pixels else Integration(dataset.space, pixels)
-    return _census(dataset, sums, exposure)
-
-
 def _from_plots(plots: Dataset, areas: Any, exposure: Any, window: Any, shape: Any) -> Census:
     assert plots.positions is not None
     areas = np.broadcast_to(areas, plots.values.shape)
-    _refuse(
-        plots, plots.seen & ~(np.isfinite(areas) & (areas > 0)), areas, "areas are not positive"
-    )
+    plots.refuse(plots.seen & ~(np.isfinite(areas) & (areas > 0)), areas, "areas are not positive")
     # Rows without a count get the box of one that has, and are masked later.
     rows = np.where(plots.seen, np.arange(len(areas)), np.argmax(plots.seen))
     ndim = plots.positions.shape[1]
@@ -96,7 +80,7 @@ def _from_plots(plots: Dataset, areas: Any, exposure: Any, window: Any, shape: A
     per_side = np.ceil((_CELLS_ROUND_PLOTS[0] / plots_in_box) ** (1 / ndim))
     cells = np.clip(per_side, 1, _CELLS_PER_PLOT_SIDE) ** ndim * plots_in_box
     space = _grid(corners, shape, min(cells, max(_CELLS_ROUND_PLOTS[1], 2 * len(rows))))
-    return _census(replace(plots, space=space), Integration(space, boxes), exposure)
+    return checked_census(replace(plots, space=space), Integration(space, boxes), exposure)
 
 
 def _from_individuals(table: TextTable, x: Any, exposure: Any, window: Any, shape: Any) -> Census:
@@ -135,7 +119,7 @@ def _from_individuals(table: TextTable, x: Any, exposure: Any, window: Any, shap
         form=_BinnedForm(axes),
         axes=axes,
     )
-    return replace(_from_map(dataset, 1.0 if effort is None else effort), of_individuals=True)
+    return replace(census_of_map(dataset, 1.0 if effort is None else effort), of_individuals=True)
 
 
 def _refuse_plots(table: TextTable, columns: list[int], positions: Array) -> None:
@@ -151,36 +135,6 @@ def _refuse_plots(table: TextTable, columns: list[int], positions: Array) -> Non
 class _BinnedForm(TableForm):
     def locate(self, index: tuple[int, ...]) -> str:
         return f"cell {list(index)}"
-
-
-def _census(dataset: Dataset, sums: LinearOperator, exposure: float | Array) -> Census:
-    """The counts that were seen, where `sums` gives those expected under an exposure of 1."""
-    counts, exposure = dataset.values, np.broadcast_to(exposure, dataset.values.shape)
-    seen = dataset.seen & ~np.isnan(exposure)
-    whole = (counts >= 0) & (counts == np.round(counts))
-    _refuse(dataset, seen & ~whole, counts, "counts are negative or fractional")
-    usable = np.isfinite(exposure) & (exposure >= 0)
-    _refuse(dataset, seen & ~usable, exposure, "exposures are negative or infinite")
-    _refuse(dataset, seen & (exposure == 0) & (counts > 0), counts, "counts have an exposure of 0")
-    seen = seen & (exposure > 0)
-    if not seen.any():
-        raise ValueError(f"{dataset.source} has no counts that are exposed and not masked")
-
-    keep = Mask(sums.target, seen)
-    response = Diagonal(Field(keep.target, exposure[seen])) @ keep @ sums
-    density = np.full(counts.shape, np.nan)
-    density[seen] = counts[seen] / response(1.0).values
-    shown = replace(dataset, values=density, sigma=None, quantity="density", unit="")
-    return Census(shown, response, Field(keep.target, counts[seen]))
-
-
-def _refuse(dataset: Dataset, bad: Array, values: Array, what: str) -> None:
-    if bad.any():
-        first = tuple(map(int, np.argwhere(bad)[0]))
-        raise ValueError(
-            f"{dataset.source}: {bad.sum()} {what}; the first is {values[first]:g}, at "
-            f"{dataset.form.locate(first)}"
-        )
 
 
 def _lattice_area(plots: Dataset) -> float:

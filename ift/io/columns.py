@@ -69,7 +69,7 @@ def coordinate_columns(
 ) -> list[int]:
     """The columns `x`, or else those that are named like coordinates and are not among `others`."""
     if x:
-        return [table.find(name) for name in ([x] if isinstance(x, str) else x)]
+        return [table.find(name) for name in ([x] if isinstance(x, str | int) else x)]
     taken = [table.find(name) for name in others if table.has(name)]
     free = [i for i in range(len(table.names)) if i not in taken and table.holds_values(i)]
     if not free:

@@ -97,12 +97,19 @@ class Dataset:
         if np.ndim(sigma) == 0 and not 0 < sigma < np.inf:
             raise ValueError(f"sigma must be positive and finite, not {sigma}")
         sigma = np.broadcast_to(np.asarray(sigma, dtype=float), self.values.shape)
-        bad = np.argwhere(self.seen & ~(np.isfinite(sigma) & (sigma > 0)))
-        if len(bad):
-            first = tuple(map(int, bad[0]))
+        if (bad := self.seen & ~(np.isfinite(sigma) & (sigma > 0))).any():
             raise ValueError(
-                f"sigma must be positive and finite, but is not for {len(bad)} of the data in "
-                f"{self.source}; the first is {sigma[first]:g}, at {self.form.locate(first)}. "
-                "Correct them, or leave them out with a mask"
+                f"sigma must be positive and finite, but is not for {bad.sum()} of the data in "
+                f"{self.source}; {self._first(bad, sigma)}. Correct them, or leave them out with "
+                "a mask"
             )
         return replace(self, sigma=sigma)
+
+    def refuse(self, bad: Array, values: Array, what: str) -> None:
+        """Raise if any of `values`, one for each of the file's, is `bad`, and say where."""
+        if bad.any():
+            raise ValueError(f"{self.source}: {bad.sum()} {what}; {self._first(bad, values)}")
+
+    def _first(self, bad: Array, values: Array) -> str:
+        first = tuple(map(int, np.argwhere(bad)[0]))
+        return f"the first is {values[first]:g}, at {self.form.locate(first)}"

@@ -48,6 +48,10 @@ def keyword(header: fits.Header, name: str) -> str:
     return str(header.get(name) or "").strip().upper()
 
 
+def stated_unit(header: fits.Header) -> str:
+    return str(header.get("BUNIT") or "").strip()
+
+
 def choose_hdu(hdus: fits.HDUList, wanted: str | int | None, path: Path) -> int:
     """The index of an image or HEALPix map, given as a number, as NAME or as "NAME,VERSION".
 

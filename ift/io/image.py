@@ -12,7 +12,7 @@ from astropy.wcs import WCS
 from ift.field import Field
 from ift.io.arrays import ArrayForm, image_dataset
 from ift.io.dataset import Dataset
-from ift.io.fitsfile import DISTORTION_TABLES, keyword
+from ift.io.fitsfile import DISTORTION_TABLES, keyword, stated_unit
 from ift.io.limits import check_cells
 from ift.runtime import Array
 
@@ -62,7 +62,7 @@ def read_image(hdus: fits.HDUList, index: int, source: str) -> Dataset:
         physical_values(hdu.data, hdu.header),
         source=source,
         form=ImageForm(header, tuple(hdu.shape), distortions),
-        unit=str(hdu.header.get("BUNIT") or "").strip(),
+        unit=stated_unit(hdu.header),
         wcs=sky_wcs(hdus, index, source),
     )
 

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ift.io.arrays import mapped_npy
-from ift.io.fitsfile import choose_hdu, is_healpix, open_fits
+from ift.io.arrays import mapped_npy, without_infinities
+from ift.io.fitsfile import choose_hdu, is_healpix, open_fits, stated_unit
 from ift.io.image import physical_values, sky_wcs
 from ift.io.reading import existing, file_and_part, is_map_file, refuse_options
 from ift.runtime import Array
@@ -36,7 +36,7 @@ class ImageFile:
                 if is_healpix(hdus[index]):
                     raise ValueError(f"{path} is a HEALPix map, which cannot be read in tiles")
                 self.source += f"[{index}]" if index else ""
-                self.unit = str(hdus[index].header.get("BUNIT") or "").strip()
+                self.unit = stated_unit(hdus[index].header)
                 stored, self.wcs = hdus[index].shape, sky_wcs(hdus, index, self.source)
         self._path, self._stamp = path.absolute(), _stamp(path)
         self._axes = [axis for axis, length in enumerate(stored) if length > 1] or [0]
@@ -89,7 +89,7 @@ class ImageFile:
             with open_fits(self._path) as hdus:
                 hdu = hdus[self._index]
                 values = physical_values(hdu.section[window], hdu.header)
-        return np.asarray(values.reshape(self.shape), dtype)
+        return np.asarray(without_infinities(values).reshape(self.shape), dtype)
 
     def __repr__(self) -> str:
         return f"ImageFile({self.source}, shape {self.shape})"

@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ift.field import Field
-from ift.io.census import read_census
+from ift.io.counts import census_of_map
 from ift.io.dataset import Dataset
 from ift.io.psf import read_psf
 from ift.io.reading import Companion, is_map_file, read, read_beside
 from ift.operators import Exposure, LinearOperator
 from ift.spaces import HPSpace
-from ift.spaces.arrays import describe_bad
 
 
 @dataclass(frozen=True)
@@ -60,11 +59,11 @@ def read_photons(
         )
         for it, default in ((exposure, 1.0), (background, 0.0))
     )
-    if (bad := dataset.seen & ((backgrounds < 0) | np.isinf(backgrounds))).any():
-        raise ValueError(describe_bad(bad, backgrounds, "backgrounds are negative or infinite"))
+    bad = dataset.seen & ((backgrounds < 0) | np.isinf(backgrounds))
+    dataset.refuse(bad, backgrounds, "backgrounds are negative or infinite")
     # Counts of the background alone say nothing about the sky.
     useful = dataset.seen & ~np.isnan(backgrounds) & ((exposures != 0) | (backgrounds == 0))
-    seen = read_census(path, exposure=exposures, mask=useful, hdu=hdu, value=value).dataset.seen
+    seen = census_of_map(dataset.masked(useful), exposures).dataset.seen
 
     response: LinearOperator = Exposure(dataset.space, np.where(seen, exposures, 0))
     if psf is not None:

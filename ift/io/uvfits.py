@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from ift.io.fitsfile import keyword, open_fits
+from ift.io.fitsfile import keyword, open_fits, stated_unit
 from ift.io.uvtables import frequency_offsets, phase_centre, rows_of_source
 from ift.io.visibilities import Visibilities
 from ift.runtime import Array
@@ -65,7 +65,7 @@ def read_uvfits(
             -1,
         )
         centre = phase_centre(hdus, axes, entry, path)
-        unit = str(hdu.header.get("BUNIT") or "").strip()
+        unit = stated_unit(hdu.header)
         name = str(hdu.header.get("OBJECT") or "") if entry is None else str(entry["SOURCE"])
 
     used = (weights > 0) & np.isfinite(uvw).all(axis=-1) & uvw[..., :2].any(axis=-1)

@@ -24,9 +24,12 @@ def rows_of_source(
     hdus: fits.HDUList, numbers: Array | None, wanted: str | int | None, path: Path
 ) -> tuple[Array, Any]:
     """Which rows see the `wanted` source, and its entry in the source table if there is one."""
-    numbers = np.ones(hdus[0].header["GCOUNT"]) if numbers is None else numbers
     table = _table(hdus, "AIPS SU")
     entries = {} if table is None else {int(entry["ID. NO."]): entry for entry in table}
+    if numbers is None:
+        # A table of several sources cannot say which of them was split off; the header does.
+        entries = entries if len(entries) == 1 else {}
+        numbers = np.full(hdus[0].header["GCOUNT"], next(iter(entries), 1))
     present = np.unique(numbers).astype(int).tolist()
     if len(present) > 1 and not set(present) <= set(entries):
         raise ValueError(f"{path} holds several sources, but no table (AIPS SU) of their positions")
@@ -79,9 +82,7 @@ def frequency_offsets(
             )
         return of_source[None], np.full((1, 1), step)
     offsets, widths = (table[name].reshape(len(table), -1) for name in ("IF FREQ", "CH WIDTH"))
-    if widths.size == 1:
-        # The header says the same with more digits, and always with the sign.
-        widths = np.full((1, 1), step)
+    widths = _signed_widths(table, widths, step)
     index = np.zeros(1, int)
     if setups is not None and len(table) > 1:
         matches = setups[:, None] == table["FRQSEL"]
@@ -91,6 +92,19 @@ def frequency_offsets(
     if offsets.shape[1] != bands:
         raise ValueError(f"{path} has {bands} IFs, but its table AIPS FQ has {offsets.shape[1]}")
     return offsets[index].astype(float) + of_source, widths[index].astype(float)
+
+
+def _signed_widths(table: Any, widths: Array, step: float) -> Array:
+    """Negative where an IF's channels fall. `step` is the header's, and so the first IF's."""
+    if widths.size == 1:
+        # The header says the same with more digits, and always with the sign.
+        return np.full((1, 1), step)
+    if "SIDEBAND" not in table.names:
+        return widths
+    is_lower = table["SIDEBAND"].reshape(widths.shape) < 0
+    # CASA copies the receiver's sideband, whatever the order of the channels.
+    rises_in_lower = is_lower[0, 0] and widths[0, 0] > 0 and step > 0
+    return widths if rises_in_lower else np.where(is_lower, -np.abs(widths), widths)
 
 
 def _table(hdus: fits.HDUList, name: str) -> Any:

@@ -6,6 +6,7 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 import ift
+from ift.io.image_file import ImageFile
 
 PIXELS = np.arange(24).reshape(4, 6)
 
@@ -124,3 +125,9 @@ def test_arrays_of_other_things_are_refused(tmp_path, values):
     np.save(tmp_path / "a.npy", np.array(values))
     with pytest.raises(ValueError, match=r"numbers|empty"):
         ift.read(tmp_path / "a.npy")
+
+
+def test_infinite_pixels_are_missing_whether_read_whole_or_in_parts(tmp_path):
+    fits.writeto(path := tmp_path / "a.fits", np.where(PIXELS == 1, np.inf, PIXELS))
+    for values in (ift.read(path).values, np.asarray(ImageFile(path)[:2])):
+        assert np.argwhere(np.isnan(values)).tolist() == [[0, 1]]

@@ -224,3 +224,9 @@ def test_any_text_is_read_or_refused_with_a_message(tmp_path_factory, text):
         assert "table.csv" in str(error)
     else:
         assert len(dataset.positions) == len(dataset.values) >= 2
+
+
+def test_a_census_takes_its_options_in_the_forms_that_read_does(tmp_path):
+    (tmp_path / "a.csv").write_text("place\n0.5\n0.7\n2.5\n")
+    census = ift.read_census(tmp_path / "a.csv", x=1, shape=4, window=np.array([0, 4]))
+    assert census.counts.values.tolist() == [2, 0, 1, 0]

@@ -30,7 +30,9 @@ def table(name, **columns):
     return fits.BinTableHDU(Table({k.replace("_", " "): v for k, v in columns.items()}), name=name)
 
 
-def write(path, *, first_stokes=-1, hands=4, change=None, length=4e-3, tables=(), **parameters):
+def write(
+    path, *, first_stokes=-1, hands=4, change=None, length=4e-3, tables=(), bands=(), **parameters
+):
     """A source of 2 Jy, with errors of 0.1 Jy in each hand."""
     rng = np.random.default_rng(0)
     seconds = rng.uniform(-length, length, (ROWS, 3))
@@ -53,8 +55,8 @@ def write(path, *, first_stokes=-1, hands=4, change=None, length=4e-3, tables=()
         for key, card in zip(("CTYPE", "CRVAL", "CDELT", "CRPIX"), cards, strict=True):
             hdu.header[f"{key}{number}"] = card
     hdu.header.update(OBJECT="JET", BUNIT="JY", EPOCH=2000.0)
-    bands = table("AIPS FQ", FRQSEL=[1], IF_FREQ=[[0, 5e8]], CH_WIDTH=[[1e8, -2e8]])
-    fits.HDUList([hdu, bands, *tables]).writeto(path)
+    bands = {"FRQSEL": [1], "IF_FREQ": [[0, 5e8]], "CH_WIDTH": [[1e8, -2e8]]} | dict(bands)
+    fits.HDUList([hdu, table("AIPS FQ", **bands), *tables]).writeto(path)
     return path
 
 
@@ -74,6 +76,40 @@ def test_every_channel_gives_stokes_i_with_its_error(tmp_path, first_stokes, han
     assert found.sigma == pytest.approx(0.1 / np.sqrt(used))
     residuals = (found.visibilities - 2 * measured(seconds, SOURCE).ravel()) / found.sigma
     assert np.mean(np.abs(residuals) ** 2) == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("step", "widths", "sidebands", "directions"),
+    [
+        (1, [1, -2], [1, -1], [1, -1]),
+        (1, [1, 2], [1, -1], [1, -1]),
+        (1, [1, -2], [1, 1], [1, -1]),
+        (-1, [1, 2], [-1, -1], [-1, -1]),
+        (1, [1, 2], [-1, -1], [1, 1]),
+    ],
+    ids=["both say so", "the sideband", "the width", "all fall", "rising in a lower sideband"],
+)
+def test_channels_fall_in_a_lower_sideband(tmp_path, step, widths, sidebands, directions):
+    bands = {"CH_WIDTH": [1e8 * np.array(widths)], "SIDEBAND": [sidebands]}
+    fits.setval(path := write(tmp_path / "a.uvfits", bands=bands), "CDELT4", value=1e8 * step)
+    frequencies = ift.read_uvfits(path).uvw[:6, 0] / fits.getdata(path).par("UU---SIN")[0]
+    expected = CHANNELS[:, 1:2] + np.outer(np.multiply(directions, [1e8, 2e8]), [-1, 0, 1])
+    assert frequencies == pytest.approx(expected.ravel())
+
+
+def test_scaled_visibilities_get_their_physical_values(tmp_path):
+    plain = ift.read_uvfits(path := write(tmp_path / "a.uvfits"))
+    with fits.open(path) as hdus:
+        old = hdus[0]
+        parameters = [old.data.par(i) for i in range(len(old.parnames))]
+        scaled = fits.GroupData(old.data.data / 4, parnames=old.parnames, pardata=parameters)
+        fits.HDUList([fits.GroupsHDU(scaled, old.header), hdus[1]]).writeto(tmp_path / "b.uvfits")
+    stored = (tmp_path / "b.uvfits").read_bytes()
+    cards = (fits.Card(*card).image.encode() for card in (("EPOCH", 2000.0), ("BSCALE", 4.0)))
+    path.write_bytes(stored.replace(*cards))
+    found = ift.read_uvfits(path)
+    assert found.visibilities == pytest.approx(plain.visibilities)
+    assert found.sigma == pytest.approx(plain.sigma)
 
 
 def test_flags_and_autocorrelations_are_left_out(tmp_path):
@@ -97,6 +133,8 @@ def test_one_of_several_sources_has_to_be_chosen(tmp_path):
         ift.read_uvfits(path)
     found = ift.read_uvfits(path, source="jet")
     assert (len(found.uvw), *found.image.wcs.wcs.crval) == (600, 9, -7)
+    split = ift.read_uvfits(write(tmp_path / "b.uvfits", tables=[table("AIPS SU", **columns)]))
+    assert (split.name, *split.image.wcs.wcs.crval) == ("JET", 150, 60)
 
 
 @pytest.mark.parametrize(
