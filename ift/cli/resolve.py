@@ -9,7 +9,7 @@ import ift
 from ift.cli import options
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
-from ift.cli.results import describe_fit, describe_space, finish, result_names
+from ift.cli.results import describe_fit, describe_space, finish, result_names, write_points
 
 if TYPE_CHECKING:
     from ift.io.visibilities import Visibilities
@@ -53,7 +53,7 @@ def resolve(
       ift resolve cygnus.uvfits -o cygnus
       ift resolve jet.uvfits --fov 60mas --shape 256 --points -o jet
     """
-    from ift.plotting.figures import compose
+    from ift.plotting.layout import compose
     from ift.plotting.radio import radio_panels
 
     visibilities = ift.read_uvfits(file, **reading)
@@ -86,9 +86,7 @@ def resolve(
         for name, field in fields.items():
             ift.save(field, draft / f"{name}.fits", like=image)
         if posterior.has_points:
-            for column in ("flux", "flux_error"):
-                posterior.catalog[column].unit = visibilities.flux_unit or None
-            ift.save(posterior.catalog, draft / "catalog.ecsv")
+            write_points(draft, posterior.catalog, visibilities.flux_unit)
         ift.save(posterior, draft / "result.npz")
         title = file.name + ("" if posterior.converged else ": not to be trusted")
         compose(radio_panels(posterior, visibilities), draft / "summary.png", title=title)

@@ -16,13 +16,18 @@ if TYPE_CHECKING:
 MOST_CELLS = 1 << 24
 
 
-def check_cells(dataset: "Dataset") -> None:
+def refuse_past(most_cells: int, dataset: "Dataset", remedy: str = "") -> None:
     """Refuse a result that would be too large to compute."""
-    if dataset.space.size > MOST_CELLS:
+    if dataset.space.size > most_cells:
         raise ValueError(
-            f"the result would have {dataset.space.size:,} cells, and the limit is "
-            f"{MOST_CELLS:,}: give a smaller --shape"
+            f"the map of {dataset.source} would have {dataset.space.size:,} cells, and the limit "
+            f"is {most_cells:,}{remedy and ': '}{remedy}"
         )
+
+
+def check_cells(dataset: "Dataset") -> None:
+    """For the commands that take --shape."""
+    refuse_past(MOST_CELLS, dataset, "give a smaller --shape")
 
 
 def result_names(dataset: "Dataset", maps: Iterable[str] = ("mean", "std")) -> list[str]:
@@ -63,11 +68,11 @@ def describe_input(dataset: "Dataset") -> dict[str, Any]:
     }
 
 
-def refuse_past(most_cells: int, dataset: "Dataset") -> None:
-    if dataset.space.size > most_cells:
-        raise ValueError(
-            f"{dataset.source} has {dataset.space.size:,} pixels, and the limit is {most_cells:,}"
-        )
+def write_points(folder: Path, catalog: Any, flux_unit: str) -> None:
+    """The catalogue, whose fluxes keep this unit from here on."""
+    for column in ("flux", "flux_error"):
+        catalog[column].unit = flux_unit or None
+    ift.save(catalog, folder / "catalog.ecsv")
 
 
 def write_detections(folder: Path, catalog: Any) -> None:

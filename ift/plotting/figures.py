@@ -1,26 +1,24 @@
-"""`ift.plot`: choosing the panels for a thing, and laying them out."""
+"""`ift.plot`: choosing the panels for a thing."""
 
 import os
-import warnings
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ift.field import Field
 from ift.inference import Posterior
+from ift.inference.resolution import ResolutionCheck, ResolutionChecks
 from ift.plotting.detections import detection_panels
+from ift.plotting.layout import completed, compose
 from ift.plotting.lines import coefficient_panel, line_panel, spectrum_panel
 from ift.plotting.maps import colour_range, map_panels, point_panels
-from ift.plotting.panel import Measured, Panel, literal
-from ift.plotting.photons import logarithmic, photon_panels
+from ift.plotting.panel import Measured, Panel, relabelled
+from ift.plotting.photons import photon_panels
+from ift.plotting.resolution import plot_resolution
 from ift.sampling import NestedResult
 from ift.spaces import HarmonicSpace, Space, Spectrum
-from ift.storage import atomic
 
-_PANEL_INCHES = (6.0, 4.2)
 _MOST_MEMBERS = 4
 
 
@@ -33,45 +31,33 @@ def plot(
     title: str | None = None,
     **options: Any,
 ) -> Figure:
-    """Draw a Field, Posterior, Spectrum, Dataset or NestedResult, and return the figure.
+    """Draw a Field, Posterior, Spectrum, Dataset, NestedResult or resolution check.
 
-    With `path` the figure is saved; without, it is pyplot's, for a notebook or `plt.show()`.
+    The figure is returned. With `path` it is saved; without, it is pyplot's, for `plt.show()`.
     `data`, from `ift.read`, adds the measurements, names, units and sky coordinates. `truth` is
-    drawn beside a posterior. `options`, such as `kind=`, are for a NestedResult.
+    drawn beside a posterior. `options` are `kind=` and others for a NestedResult, and `quantity=`
+    and `axes=` for a resolution check.
     """
     if isinstance(thing, NestedResult):
         from ift.plotting.nested import plot_nested
 
-        return _completed(plot_nested(thing, **options), path, title)
+        return completed(plot_nested(thing, is_shown=path is None, **options), path, title)
+    if isinstance(thing, ResolutionCheck | ResolutionChecks):
+        if data is not None:
+            options = {"quantity": data.quantity, "axes": [a.name for a in data.axes]} | options
+        return plot_resolution(thing, path, truth=truth, title=title, **options)  # type: ignore[arg-type]
     if options:
-        raise TypeError(f"plot got options that only a NestedResult takes: {', '.join(options)}")
+        raise TypeError(
+            f"plot got options that a {type(thing).__name__} does not take: {', '.join(options)}"
+        )
     if isinstance(thing, Posterior) and hasattr(thing, "diffuse") and hasattr(thing, "expected"):
-        spectra = _spectrum_panels(thing.spectrum, thing.mean.space, data and logarithmic(data))
+        spectra = _spectrum_panels(thing.spectrum, thing.mean.space, relabelled(data, "ln flux"))
         return compose(photon_panels(thing, data, truth) + spectra, path, title=title)
     if isinstance(thing, Posterior) and hasattr(thing, "model") and hasattr(thing, "catalog"):
         return compose(detection_panels(thing, data), path, title=title)
     if isinstance(thing, Posterior):
         return compose(posterior_panels(thing, data, truth), path, title=title)
     return compose(_panels(thing, data), path, title=title)
-
-
-def compose(
-    panels: Sequence[Panel], path: str | os.PathLike[str] | None = None, *, title: str | None = None
-) -> Figure:
-    """A figure of these panels, row by row; saved if there is a `path`, and pyplot's if not."""
-    columns = {1: 1, 2: 2, 4: 2}.get(len(panels), 3)
-    rows = -(-len(panels) // columns)
-    size = (_PANEL_INCHES[0] * columns, _PANEL_INCHES[1] * rows)
-    if path is None:
-        from matplotlib import pyplot
-
-        figure = pyplot.figure(figsize=size, layout="constrained")
-    else:
-        figure = Figure(figsize=size, layout="constrained")
-    grid = figure.add_gridspec(rows, columns)
-    for index, panel in enumerate(panels):
-        panel(figure, grid[index])
-    return _completed(figure, path, title)
 
 
 def posterior_panels(
@@ -89,7 +75,7 @@ def posterior_panels(
         panels += map_panels(posterior.std, "Standard deviation", data, colours="magma")
         if (relative := getattr(posterior, "relative_uncertainty", None)) is not None:
             cut = Field(space, np.minimum(relative.values, 1))
-            labels = data and replace(cast(Any, data), quantity="std / mean", unit="")
+            labels = relabelled(data, "std / mean")
             panels += map_panels(cut, "Relative uncertainty, cut at 1", labels, colours="magma")
     return panels + _spectrum_panels(posterior.spectrum, space, data)
 
@@ -104,7 +90,7 @@ def _panels(thing: Any, data: Measured | None) -> list[Panel]:
     if spectra and all(isinstance(spectrum, Spectrum) for spectrum in spectra):
         return _spectrum_panels(spectra, None if data is None else data.space, data)
     raise TypeError(
-        "plot takes a Field, Posterior, Spectrum, Dataset or NestedResult, "
+        "plot takes a Field, Posterior, Spectrum, Dataset, NestedResult or resolution check, "
         f"not {type(thing).__name__}"
     )
 
@@ -148,14 +134,3 @@ def _spectrum_panels(spectra: Any, space: Space | None, data: Measured | None) -
         spectrum_panel(spectrum, "Power spectrum" + suffix.format(index), factor, data)
         for index, (spectrum, factor) in enumerate(zip(spectra, factors, strict=True))
     ]
-
-
-def _completed(figure: Figure, path: str | os.PathLike[str] | None, title: str | None) -> Figure:
-    if title:
-        figure.suptitle(literal(title))
-    if path is not None:
-        with atomic(path) as draft, draft.open("wb") as file, warnings.catch_warnings():
-            # A name in a script that the font lacks shows as boxes, which says it already.
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            figure.savefig(file, format=os.path.splitext(path)[1][1:] or "png", dpi=110)
-    return figure

@@ -1,7 +1,8 @@
 """What all panels share: their type, the description of the data, and labels."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from dataclasses import replace
+from typing import Any, Protocol, TypeAlias, cast, runtime_checkable
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -43,6 +44,11 @@ def literal(text: str) -> str:
     """Text that matplotlib shows on one line as it is, and does not take for mathematics."""
     text = printable(text)
     return (text if len(text) <= 80 else text[:79] + "…").replace("$", r"\$")
+
+
+def relabelled(data: Measured | None, quantity: str) -> Measured | None:
+    """The same coordinates, for another quantity without a unit."""
+    return data and replace(cast(Any, data), quantity=quantity, unit="")
 
 
 def value_label(data: Measured | None) -> str:

@@ -1,7 +1,6 @@
 """Photon counts split into diffuse flux and points."""
 
-from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
@@ -10,7 +9,7 @@ from ift.field import Field
 from ift.plotting.detections import with_markers
 from ift.plotting.lines import line_panel
 from ift.plotting.maps import colour_range, map_panels
-from ift.plotting.panel import Measured, Panel
+from ift.plotting.panel import Measured, Panel, relabelled
 from ift.spaces import Space
 from ift.spaces.sphere import Sphere
 
@@ -19,7 +18,7 @@ def photon_panels(found: Any, data: Measured | None, truth: Field | None) -> lis
     """The counts with the catalogue, both components and the residuals. `truth` is the diffuse."""
     diffuse, space = found.diffuse, found.mean.space
     cell = "sr" if isinstance(space, Sphere) else "pixel" if data else "unit volume"
-    density = _named(data, f"counts / exposure / {cell}")
+    density = relabelled(data, f"counts / exposure / {cell}")
     if space.ndim == 1:
         panels = [line_panel(diffuse.mean, "Diffuse flux", None, diffuse.std, truth)]
         panels += [line_panel(found.points.mean, "Point flux")]
@@ -29,7 +28,7 @@ def photon_panels(found: Any, data: Measured | None, truth: Field | None) -> lis
     norm = LogNorm(limits.vmin, limits.vmax)
     panels = [] if truth is None else map_panels(truth, "True diffuse flux", density, norm=norm)
     panels += map_panels(diffuse.mean, "Diffuse flux", density, norm=norm)
-    relative = _named(data, "std / mean")
+    relative = relabelled(data, "std / mean")
     panels += map_panels(diffuse.relative_uncertainty, "Its uncertainty", relative, colours="magma")
     sky = map_panels(found.mean, "Diffuse and point flux", density, norm=_sky_norm(found, norm))
     counted = _data_panels(found, space, data)
@@ -39,11 +38,6 @@ def photon_panels(found: Any, data: Measured | None, truth: Field | None) -> lis
         catalog["radius"] = np.full(len(catalog), 1.5 * catalog.meta["psf_width"])
         marked[0] = with_markers(marked[0], space, catalog)
     return counted[: len(counted) // 2] + panels + sky + counted[len(counted) // 2 :]
-
-
-def logarithmic(data: Measured) -> Measured | None:
-    """Labels for the logarithm of the flux, which has no unit."""
-    return _named(data, "ln flux")
 
 
 def _data_panels(found: Any, space: Space, data: Measured | None) -> list[Panel]:
@@ -69,12 +63,8 @@ def _data_panels(found: Any, space: Space, data: Measured | None) -> list[Panel]
         sums.append(area * modes.filter(gains)(values))
     pulls = Field(space, seen * sums[0] / np.sqrt(np.maximum(sums[1], 1e-9)))
     style: dict[str, Any] = {"colours": "RdBu_r", "norm": Normalize(-4, 4)}
-    return panels + map_panels(pulls, "Smoothed residuals", _named(data, "σ"), **style)
+    return panels + map_panels(pulls, "Smoothed residuals", relabelled(data, "σ"), **style)
 
 
 def _sky_norm(found: Any, diffuse: Normalize) -> Normalize:
     return LogNorm(diffuse.vmin, max(diffuse.vmax or 0, found.mean.values.max() / 10))
-
-
-def _named(data: Measured | None, quantity: str) -> Measured | None:
-    return data and replace(cast(Any, data), quantity=quantity, unit="")

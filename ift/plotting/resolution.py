@@ -13,7 +13,7 @@ from matplotlib.gridspec import SubplotSpec
 from ift.field import Field
 from ift.inference import Posterior
 from ift.inference.resolution import ResolutionCheck
-from ift.plotting.figures import compose
+from ift.plotting.layout import compose
 from ift.plotting.maps import colour_range, map_panels
 from ift.plotting.panel import Panel, axis_labels, literal
 
@@ -33,7 +33,7 @@ def plot_resolution(
     """
     if not isinstance(check, ResolutionCheck):
         hint = f"; pick one of {list(check)}" if isinstance(check, Mapping) else ""
-        raise TypeError(f"plot_resolution takes one result of ift.check_resolution{hint}")
+        raise TypeError(f"a picture shows one result of ift.check_resolution{hint}")
     space = check.change.space
     if axes and len(axes) != len(space.shape):
         raise ValueError(f"{space} has {len(space.shape)} axes, but {len(axes)} labels were given")

@@ -102,9 +102,26 @@ def test_names_from_a_file_are_not_taken_for_mathematics(tmp_path):
 
 
 def test_a_nested_sampling_run_is_passed_on(tmp_path):
-    result = ift.nested_sample(lambda x: -50 * (x[0] - 0.5) ** 2, lambda u: u, 1, n_live=50, rng=0)
-    assert ift.plot(result, tmp_path / "run.png").axes
+    result = ift.nested_sample(
+        lambda x: -50 * (x[0] - 0.5) ** 2, lambda u: u, 1, n_live=50, names=["$a^$"], rng=0
+    )
+    before = pyplot.get_fignums()
+    assert ift.plot(result, tmp_path / "run.png").axes[0].get_xlabel() == "\\$a^\\$"
     assert (tmp_path / "run.png").exists()
+    assert pyplot.get_fignums() == before
+
+
+def test_a_resolution_check_is_passed_on(tmp_path):
+    def analysis(space):
+        R = ift.Interpolation(space, [[0.25], [0.5]])
+        S = ift.Covariance(space, lambda k: (1 + k**2) ** -2)
+        return ift.WienerFilter(R, ift.Noise(R.target, 0.5), S).posterior([1, -1])
+
+    check = ift.check_resolution(analysis, ift.RGSpace(16))
+    curves, _ = ift.plot(check, tmp_path / "check.png", quantity="mass", axes=["time"]).axes
+    assert (curves.get_xlabel(), curves.get_ylabel()) == ("time", "mass")
+    assert np.array_equal(curves.lines[0].get_ydata(), check.fine.mean.values)
+    assert (tmp_path / "check.png").exists()
 
 
 def test_other_things_are_refused():
