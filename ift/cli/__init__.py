@@ -1,14 +1,17 @@
 """The `ift` command. Modules here import the library only inside functions, so help is instant."""
 
-import click
+from ift.cli.interruption import interruptible
 
-from ift.cli.census import census
-from ift.cli.d3po import d3po
-from ift.cli.demo import demo
-from ift.cli.detect import detect
-from ift.cli.messages import FriendlyGroup
-from ift.cli.reconstruct import reconstruct
-from ift.cli.resolve import resolve
+with interruptible():
+    import click
+
+    from ift.cli.census import census
+    from ift.cli.d3po import d3po
+    from ift.cli.demo import demo
+    from ift.cli.detect import detect
+    from ift.cli.messages import FriendlyGroup
+    from ift.cli.reconstruct import reconstruct
+    from ift.cli.resolve import resolve
 
 
 @click.group(cls=FriendlyGroup, context_settings={"help_option_names": ["-h", "--help"]})

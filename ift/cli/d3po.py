@@ -9,7 +9,14 @@ import ift
 from ift.cli import options
 from ift.cli.folder import ResultFolder
 from ift.cli.messages import say
-from ift.cli.results import describe_fit, describe_input, finish, refuse_past, result_names
+from ift.cli.results import (
+    describe_fit,
+    describe_input,
+    finish,
+    refuse_past,
+    result_names,
+    write_points,
+)
 
 if TYPE_CHECKING:
     from ift.inference.photons import PhotonPosterior
@@ -40,9 +47,7 @@ def d3po(file: Path, output: Path, overwrite: bool, seed: int, **reading: Any) -
       ift d3po counts.fits --exposure exposure.fits --psf psf.fits -o sky
       ift d3po counts.fits --psf 3.5 --background 0.2 -o sky
     """
-    from ift.io.photons import read_photons
-
-    photons = read_photons(file, **reading)
+    photons = ift.read_photons(file, **reading)
     dataset = photons.dataset
     refuse_past(MOST_CELLS, dataset)
     names = [*result_names(dataset, _MAPS), "catalog.ecsv"]
@@ -77,8 +82,6 @@ def _write(folder: Path, found: "PhotonPosterior", photons: "PhotonMap") -> None
     units = [photons.density_unit] * len(densities) + ["count"] * len(counts)
     for name, field, unit in zip(_MAPS, densities + counts, units, strict=True):
         ift.save(field, folder / (name + dataset.form.suffix), like=dataset, name=name, unit=unit)
-    for column in ("flux", "flux_error"):
-        found.catalog[column].unit = photons.flux_unit or None
-    ift.save(found.catalog, folder / "catalog.ecsv")
+    write_points(folder, found.catalog, photons.flux_unit)
     ift.save(found, folder / "result.npz", samples=0)
     ift.plot(found, folder / "summary.png", data=dataset, title=Path(dataset.source).name)

@@ -24,6 +24,8 @@ class ResultFolder:
     def __init__(
         self, path: Path, names: Iterable[str], *, overwrite: bool, inputs: Iterable[Any] = ()
     ) -> None:
+        from ift.io.reading import file_and_part
+
         self.path = path
         nearest = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
         if not nearest.is_dir():
@@ -32,7 +34,7 @@ class ResultFolder:
             raise PermissionError(f"cannot write to {path}: no permission for {nearest}")
         candidates = sorted({*names, SUMMARY, *self._earlier_files()})
         self._earlier = [path / name for name in candidates if (path / name).exists()]
-        files = [_file_in(str(given)) for given in inputs if isinstance(given, str | Path)]
+        files = [file_and_part(str(given))[0] for given in inputs if isinstance(given, str | Path)]
         for earlier in self._earlier:
             if earlier.is_dir() or any(file.is_file() and earlier.samefile(file) for file in files):
                 what = "a folder" if earlier.is_dir() else "an input"
@@ -68,11 +70,6 @@ class ResultFolder:
             if "ift_version" in summary:
                 return [name for name in summary["files"] if name and Path(name).name == name]
         return []
-
-
-def _file_in(argument: str) -> Path:
-    """The file that FILE or FILE[PART] names."""
-    return Path(argument if Path(argument).exists() else argument.rpartition("[")[0])
 
 
 @contextmanager

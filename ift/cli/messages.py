@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from ift.cli.interruption import interruptible
 from ift.text import printable
 
 NOT_CONVERGED = 3
-INTERRUPTED = 130
 
 
 def say(text: str) -> None:
@@ -24,14 +24,11 @@ class FriendlyGroup(click.Group):
         if os.environ.get("IFT_DEBUG"):
             return super().invoke(ctx)
         try:
-            with warnings.catch_warnings():
+            with interruptible(), warnings.catch_warnings():
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except (click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
-        except KeyboardInterrupt:
-            click.echo("\nInterrupted. No file was left half written.", err=True)
-            ctx.exit(INTERRUPTED)
         except MemoryError as error:
             raise click.ClickException("out of memory: try a smaller --shape") from error
         except OSError as error:

@@ -90,6 +90,20 @@ def test_ctrl_c_leaves_the_earlier_result(run, fits_made, monkeypatch, step):
     assert contents("out") == before
 
 
+def test_ctrl_c_while_the_command_loads_gives_no_traceback():
+    program = """
+import runpy, signal, sys
+sys.addaudithook(
+    lambda event, what: event == "import" and what[0] == "click" and signal.raise_signal(2)
+)
+signal.signal(2, signal.default_int_handler)
+runpy.run_module("ift", run_name="__main__")
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.returncode == 130
+    assert result.stderr.strip().splitlines() == ["Interrupted. No file was left half written."]
+
+
 def test_a_fit_that_did_not_converge_is_written_and_fails(run, fits_made):
     ift.CriticalFilter.converged = False
     assert "did not converge" in run("reconstruct", "a.csv", "-o", "out", status=3).stderr
