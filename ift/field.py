@@ -56,7 +56,7 @@ class Field(Displayed, NDArrayOperatorsMixin):
         if array.ndim == 0:
             xp = namespace(array)
             array = xp.asarray(xp.broadcast_to(array, space.shape), copy=True)
-        if batch_of(array, space.shape) + space.shape != array.shape:
+        if array.shape != space.shape and batch_of(array, space.shape) + space.shape != array.shape:
             raise ValueError(
                 f"values of shape {array.shape} do not fit {space}: the shape must end in "
                 f"{space.shape}"
@@ -242,7 +242,9 @@ class Field(Displayed, NDArrayOperatorsMixin):
 
 def _in_double_precision(values: Any) -> Array:
     """An array of booleans, or else of real or complex doubles."""
-    if type(values) is not np.ndarray and not on_device(values):
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
+    if not on_device(values):
         if np.ma.is_masked(values):
             raise ValueError(
                 "a field has no masked cells: fill them, and describe them by ift.Mask"

@@ -92,7 +92,7 @@ class Operator(Displayed, ABC):
 
     def __call__(self, x: Field | ArrayLike) -> Field:
         field = self._on_domain(x)
-        if 0 in field.batch_shape:
+        if 0 in field.values.shape and 0 in field.batch_shape:
             empty = np.empty(field.batch_shape + self.target.shape)
             return Field(self.target, placed(empty, field.values))
         return Field(self.target, self.apply(field.values))

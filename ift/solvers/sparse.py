@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces.arrays import ArrayMap, reshaped
+from ift.spaces.arrays import ArrayMap
 from ift.spaces.devices import Constant, namespace, on_device
 
 if TYPE_CHECKING:
@@ -44,21 +44,17 @@ def _selection(cells: Array, weights: Array, size: int) -> tuple[ArrayMap, Array
 
 
 class _Picks:
-    """From each row, the entries at an array of `places`, times `factors` of the same shape."""
+    """From each row, the entries at `places` times `factors`."""
 
     def __init__(self, places: Array, factors: Array) -> None:
-        self._places = Constant(np.asarray(places, np.intp).ravel())
-        self._factors, self._shape = Constant(factors), places.shape
+        self._places, self._factors = Constant(np.asarray(places, np.intp)), Constant(factors)
 
     def __call__(self, rows: Array) -> Array:
-        picked = _take(rows, self._places)
-        return self._factors.like(rows) * reshaped(picked, (rows.shape[0], *self._shape))
-
-
-def _take(rows: Array, places: Constant) -> Array:
-    if on_device(rows):
-        return namespace(rows).take(rows, places.like(rows), axis=1)
-    return rows.take(places.host, axis=1, mode="clip")
+        if not on_device(rows):
+            return self._factors.host * rows.take(self._places.host, axis=1, mode="clip")
+        return self._factors.like(rows) * namespace(rows).take(
+            rows, self._places.like(rows), axis=1
+        )
 
 
 class _Product:
@@ -69,16 +65,21 @@ class _Product:
 
     def __call__(self, rows: Array) -> Array:
         if on_device(rows):
-            xp, (blocks, order) = namespace(rows), self._blocks
-            return _take(xp.concat([xp.sum(pick(rows), axis=2) for pick in blocks], axis=1), order)
+            return self._gathered(rows)
         matrix, (count, size) = self._matrix, rows.shape
         # One pass over a full matrix serves a whole batch; a thin one is not worth the transposes.
         if size > 2048 and count > 1 and (count < 3 or matrix.nnz < 4 * max(matrix.shape)):
             return np.stack([matrix @ row for row in rows])
         return np.ascontiguousarray((matrix @ rows.T).T)
 
+    def _gathered(self, rows: Array) -> Array:
+        xp, (blocks, order) = namespace(rows), self._blocks
+        terms = (xp.reshape(pick(rows), (rows.shape[0], *shape)) for pick, shape in blocks)
+        sums = xp.concat([xp.sum(block, axis=2) for block in terms], axis=1)
+        return xp.take(sums, order.like(rows), axis=1)
+
     @cached_property
-    def _blocks(self) -> tuple[list[_Picks], Constant]:
+    def _blocks(self) -> tuple[list[tuple[_Picks, tuple[int, ...]]], Constant]:
         """The matrix's rows in blocks of one length, and the order that sorts them back.
 
         Each is padded to a power of 2, so a few long rows do not make all the others long.
@@ -91,5 +92,5 @@ class _Product:
             members, steps = np.flatnonzero(widths == width)[:, None], np.arange(width)
             entries = matrix.indptr[members] + np.minimum(steps, lengths[members] - 1)
             factors = matrix.data[entries] * (steps < lengths[members])
-            blocks.append(_Picks(matrix.indices[entries], factors))
+            blocks.append((_Picks(matrix.indices[entries.ravel()], factors.ravel()), entries.shape))
         return blocks, Constant(np.argsort(np.argsort(widths, kind="stable")))

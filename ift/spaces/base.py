@@ -66,7 +66,10 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
 
     @cached_property
     def _cell_volume(self) -> Constant:
-        return Constant(self.cell_volume)
+        # NumPy is quickest with one number that has no axes.
+        return Constant(
+            self.cell_volume.squeeze() if self.cell_volume.size == 1 else self.cell_volume
+        )
 
     @property
     def size(self) -> int:

@@ -49,7 +49,9 @@ def real_fourier(values: Array) -> Array:
 
 def hartley(values: Array, axes: Sequence[int]) -> Array:
     """Sums against cos + sin along each axis in turn: real, and its own transpose."""
-    if axes and not on_device(values):
+    if not axes:
+        return values
+    if not on_device(values):
         return fft.separable_fht(values, axes, nthreads=threads_for(values.size))
     xp = namespace(values)
     for axis in axes:
@@ -60,7 +62,9 @@ def hartley(values: Array, axes: Sequence[int]) -> Array:
 
 def cosine(values: Array, axes: Sequence[int], forward: bool) -> Array:
     """The orthonormal transform whose waves are mirrored at the edges of the box."""
-    if axes and not on_device(values):
+    if not axes:
+        return values
+    if not on_device(values):
         kind = 2 if forward else 3
         return fft.dct(values, kind, axes, inorm=1, nthreads=threads_for(values.size))
     # The cosines are the real parts of the waves of twice the box, moved by half a cell.
@@ -113,26 +117,29 @@ class Circulant:
         return library.irfftn(band, s=self._box, axes=self._axes, norm="forward")[self._rows]
 
     def _on_host(self, values: Array) -> Array:
-        shape, box, rows, others = self._shape, self._box, self._rows, self._axes[:-1]
-        values = zero_padded(values, -1, box[-1])
+        shape, box, others = self._shape, self._box, self._axes[:-1]
+        rows = zero_padded(values, -1, box[-1])
         # Rows of the padding hold only zeros, so the last axis skips them both ways.
         if box[:-1] == shape[:-1]:
-            threads = threads_for(values.size)
-            spectrum = fft.r2c(values, [-1], nthreads=threads)
+            threads = threads_for(rows.size)
+            spectrum = filled = fft.r2c(rows, [-1], nthreads=threads)
         else:
             half = (*batch_of(values, shape), *box[:-1], box[-1] // 2 + 1)
             spectrum = np.zeros(half, _complex_type(values))
             threads = threads_for(2 * spectrum.size)
-            fft.r2c(values, [-1], out=spectrum[rows], nthreads=threads)
+            filled = fft.r2c(rows, [-1], out=spectrum[self._rows], nthreads=threads)
+        band = spectrum
         if self._width < spectrum.shape[-1]:
+            band = spectrum[..., : self._width]
             spectrum[..., self._width :] = 0
-        band = spectrum[..., : self._width]
         if others:
             fft.c2c(band, others, out=band, nthreads=threads)
         band *= self._transfer.host
         if others:
             fft.c2c(band, others, forward=False, out=band, nthreads=threads)
-        return fft.c2r(spectrum[rows], [-1], lastsize=box[-1], forward=False, nthreads=threads)
+        # A padded copy is ours to write over.
+        out = None if rows is values else rows
+        return fft.c2r(filled, [-1], lastsize=box[-1], forward=False, out=out, nthreads=threads)
 
 
 class Correlator:

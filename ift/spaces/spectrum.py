@@ -97,6 +97,7 @@ def band_averages(k: Array, edges: ArrayLike | None) -> Any:
     """
     from scipy.sparse import csr_array
 
+    labels: Array
     if edges is None:
         inside, labels = np.arange(k.size), np.round(k / lowest_wavenumber(k) + 1e-6)
     else:

@@ -1,6 +1,7 @@
 """A grid cut into tiles, each with a margin that it shares with its neighbours."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +21,12 @@ class Tile(NamedTuple):
     """The cells of `space` that belong to this tile and to no other."""
 
     @property
-    def core_volume(self) -> float:
-        return float(np.prod([cut.stop - cut.start for cut in self.core] + [*self.space.distances]))
+    def core_cells(self) -> int:
+        return math.prod(cut.stop - cut.start for cut in self.core)
+
+    def owns(self, positions: Array) -> Array:
+        """Which of these lie in the core. One that lies just on a seam goes to one side only."""
+        return self.depth(positions + 1e-6 * np.array(self.space.distances)) > 0
 
     def depth(self, positions: Array) -> Array:
         """How far inside the core's seams these lie. An edge of the whole grid is no seam."""

@@ -312,9 +312,10 @@ def test_operators_are_freed_without_the_garbage_collector():
     try:
         S, N = covariance(IMAGE), ift.Noise(IMAGE, 1.0)
         R = ift.Mask(IMAGE, uniform(*IMAGE.shape) > 0.5)
-        (R.adjoint @ R @ S.adjoint @ N.adjoint).adjoint(S.sample(0))
-        references = [weakref.ref(op) for op in (S, N, R)]
-        del S, N, R
-        assert [reference() for reference in references] == [None] * 3
+        R.adjoint(R(S.adjoint(N.adjoint(S.sample(0)))))
+        D = (ift.Covariance(IMAGE, smooth).inverse + R.adjoint @ R).inverse
+        references = [weakref.ref(op) for op in (S, N, R, D)]
+        del S, N, R, D
+        assert [reference() for reference in references] == [None] * 4
     finally:
         gc.enable()
