@@ -56,6 +56,7 @@ nav:
       - operators.md
       - nonlinear.md
       - solvers.md
+      - devices.md
   - Tasks and commands:
       - filters.md
       - reconstruct.md
