@@ -3,43 +3,20 @@
 Points that lie far apart light up different data, so one application gives the images of many.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.spatial import KDTree
 
-from ift.inference.detection.neighbours import coloured
 from ift.inference.photons.placing import interpolating_weights, moved_inside
+from ift.inference.photons.stamps import Stamps
 from ift.operators import LinearOperator
 from ift.runtime import Array
-from ift.spaces.arrays import chunks, flattened
+from ift.spaces.arrays import flattened
 
 _TRIALS = 12
 # A stamp ends where the image has fallen to this share of its peak.
 _FAINT_WING = 2e-3
 # Interpolation rings where the cells are too wide for the PSF; this much negative light is borne.
 _MOST_RINGING = 0.02
-
-
-@dataclass(frozen=True)
-class Stamps:
-    """The data round each of n points. No two stamps in one of the `groups` overlap."""
-
-    index: Array
-    """(n, size): the data of each stamp, padded with others."""
-    inside: Array
-    """(n, size): which of them are not padding."""
-    groups: list[Array]
-
-    def cut(self, some: Array, rows: Array) -> Array:
-        """From rows of data to stamps of shape (len(some), len(rows), size)."""
-        return (rows[:, self.index[some]] * self.inside[some]).swapaxes(0, 1)
-
-    def pasted(self, some: Array, stamps: Array, size: int) -> Array:
-        """The reverse of `cut`, for points of one group."""
-        rows, inside = np.zeros((stamps.shape[1], size)), self.inside[some]
-        rows[:, self.index[some][inside]] = stamps.swapaxes(0, 1)[:, inside]
-        return rows
 
 
 class Optics:
@@ -73,8 +50,9 @@ class Optics:
         """Whether the data tell where in its cell a point lies. If not, it sits at the centre."""
 
     def correlate(self, data: Array) -> Array:
-        """For each cell, Σ `data` × the image of a unit flux in it."""
-        return self._transpose(data[None])[0] / self.volumes
+        """For each cell, Σ `data` × the image of a unit flux in it. It takes rows too."""
+        sums = self._transpose(data.reshape(-1, self.size)) / self.volumes
+        return sums.reshape(*data.shape[:-1], -1)
 
     def widened(self, counts: Array) -> Array:
         """Expected counts, blurred twice more."""
@@ -90,16 +68,10 @@ class Optics:
 
     def stamps(self, positions: Array) -> tuple[Stamps, Array]:
         """The stamps, and on each the image of a unit flux and its slope per `width` of offset."""
-        points = self.space.embed(positions) - self._middle
-        most = max(np.max(self._tree.query_ball_point(points, self.reach, return_length=True)), 1)
-        index = np.empty((len(points), most), int)
-        for some in chunks(len(points), most):
-            found = self._tree.query(points[some], most, distance_upper_bound=self.reach)[1]
-            index[some] = found.reshape(-1, most)
-        stamps = Stamps(index % self.size, index < self.size, _far_apart(points, 2 * self.reach))
+        stamps = Stamps.round(self.space.embed(positions) - self._middle, self._tree, self.reach)
         cells, weights = self._weights(positions)
         weights[:, 1:] *= self.width
-        images = np.empty((*weights.shape[:2], most))
+        images = np.empty((*weights.shape[:2], stamps.index.shape[1]))
         for group in stamps.groups:
             images[group] = stamps.cut(group, self._image(cells[group], weights[group]))
         return stamps, images
@@ -126,10 +98,3 @@ class Optics:
         shifted = self._image(cells, weights[:, :1])[0]
         ringing = -shifted[shifted < 0].sum() / np.abs(shifted).sum()
         return reach + self.space.resolution / 2, image.sum() / (image @ blur), ringing
-
-
-def _far_apart(points: Array, distance: float) -> list[Array]:
-    """Groups, in none of which two points lie within `distance`."""
-    pairs = KDTree(points).query_pairs(distance, output_type="ndarray")
-    labels = coloured(pairs[:, 0], pairs[:, 1], np.ones(len(points), int))[:, 0]
-    return [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]

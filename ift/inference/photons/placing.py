@@ -26,21 +26,31 @@ def interpolating_weights(space: Space, positions: Array) -> tuple[Array, Array]
     unit = _KERNEL_WIDTH * space.resolution
     patches = space.patches(positions, (_REACH if space.ndim < 3 else 2) * space.resolution)
     cells = patches.take(np.arange(space.size).reshape(space.shape))
-    offsets = space.offsets(positions[:, None], space.cell_positions(cells)) / unit
+    offsets = np.stack(np.broadcast_arrays(*patches.offsets), axis=-1) / unit
+    offsets = offsets.reshape(*cells.shape, space.ndim)
     weights = np.empty((len(cells), 1 + space.ndim, patches.size))
     for some in chunks(len(cells), patches.size**2):
-        weights[some] = _kriged(offsets[some])
+        weights[some] = _kriged(offsets[some], patches.is_lattice)
     weights[:, 1:] /= unit
     return cells, weights
 
 
-def _kriged(offsets: Array) -> Array:
-    squares = np.sum(offsets**2, axis=-1)
-    gaps = squares[:, :, None] + squares[:, None] - 2 * offsets @ offsets.swapaxes(1, 2)
-    kernel = np.exp(-gaps / 2) + _NUGGET * np.eye(offsets.shape[1])
-    near = np.exp(-squares / 2)[..., None]
-    solved = np.linalg.solve(kernel, np.concatenate([near, near * offsets, near * 0 + 1], axis=-1))
+def _kriged(offsets: Array, are_alike: bool) -> Array:
+    """Patches that `are_alike` share one matrix."""
+    near = np.exp(-np.sum(offsets**2, axis=-1, keepdims=True) / 2)
+    sides = np.concatenate([near, near * offsets, near * 0 + 1], axis=-1)
+    if are_alike:
+        solved = np.linalg.solve(_kernel(offsets[0]), np.hstack(list(sides)))
+        solved = solved.reshape(len(solved), len(sides), -1).swapaxes(0, 1)
+    else:
+        solved = np.linalg.solve(_kernel(offsets), sides)
     weights, constant = solved[..., :-1], solved[..., -1:]
     # Flux is conserved exactly: the weights sum to 1, and their slopes to 0.
     missing = np.eye(1, weights.shape[-1]) - weights.sum(axis=1)
     return (weights + constant * missing[:, None] / constant.sum(axis=1)[:, None]).swapaxes(1, 2)
+
+
+def _kernel(offsets: Array) -> Array:
+    squares = np.sum(offsets**2, axis=-1, keepdims=True)
+    gaps = squares + squares.mT - 2 * offsets @ offsets.mT
+    return np.exp(-gaps / 2) + _NUGGET * np.eye(gaps.shape[-1])

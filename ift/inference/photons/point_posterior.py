@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Draw = tuple[Array, Array]
 """The positions and fluxes of all candidates, with a flux of 0 for those that are no points."""
 
-_POSITION_NODES = 128
+_POSITION_NODES, _LATTICE_STEP = 128, 29
 # A point is incomplete if it gives less than this share of the counts that it would nearby.
 _COMPLETE = 0.9
 
@@ -104,10 +104,10 @@ class PointPosterior(Posterior):
     @cached_property
     def _chances(self) -> tuple[Array, Array, Array]:
         """Pairs of a candidate and a cell, and the chance that it is a point in that cell."""
-        from scipy.stats.qmc import Sobol
-
         space = self.optics.space
-        nodes = Sobol(space.ndim, scramble=False).random(_POSITION_NODES) + 0.5 / _POSITION_NODES
+        # A lattice that fills the unit cube evenly, for each of its steps is prime to its length.
+        steps = _LATTICE_STEP ** np.arange(space.ndim)
+        nodes = (np.outer(np.arange(_POSITION_NODES), steps) + 0.5) / _POSITION_NODES % 1
         cells = space.nearest_cells(self._scattered(ndtri(nodes)[None]))
         pairs = np.arange(len(cells))[:, None] * space.size + cells
         pairs, hits = np.unique(pairs, return_counts=True)

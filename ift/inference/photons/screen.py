@@ -2,41 +2,28 @@
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import ndtri
 
 from ift.inference.photons.optics import Optics
+from ift.inference.photons.scene import Scene
 from ift.runtime import Array
 
-_MOST_BINS, _BEAMS_PER_BIN = 12, 40
 _LEAST_GAIN = 1e-3
-_LEAST_SHARE = 0.01
 
 
 class Screen:
-    """The `snr` of a further point in each of `cells`, and the `errors` that its flux would have.
+    """The `snr` of a further point in each of `cells`, and the `errors` of its flux."""
 
-    `pull` is the residual over its `variance`, and `diffuse` the counts of the diffuse field.
-    """
-
-    def __init__(self, optics: Optics, pull: Array, variance: Array, diffuse: Array) -> None:
+    def __init__(self, optics: Optics, scene: Scene) -> None:
         self._optics = optics
         self.cells = cells = np.flatnonzero(optics.gain > _LEAST_GAIN * optics.gain.max())
-        information = optics.correlate(optics.flat / variance)[cells] / optics.beam
-        information = np.maximum(information, 1e-12 * information.max())
-        snr = optics.correlate(pull)[cells] / np.sqrt(information)
-        # The better the diffuse field is measured, the more of a point it takes up, and the less
-        # the residuals scatter. The share that is left is read from cells that are alike in this.
-        weight = optics.correlate(diffuse**2 / variance / optics.flat)[cells]
-        beams = optics.volumes[cells].sum() / optics.beam
-        bins = np.array_split(
-            np.argsort(weight), int(np.clip(beams / _BEAMS_PER_BIN, 1, _MOST_BINS))
-        )
-        spreads = [np.median(np.abs(snr[some])) / ndtri(0.75) for some in bins]
-        spread = np.interp(weight, [np.median(weight[some]) for some in bins], spreads)
-        spread = np.clip(spread, np.sqrt(_LEAST_SHARE), 1)
-        self.snr = snr / spread
+        rows = np.array([scene.pull, optics.flat / scene.variance, optics.flat / scene.quiet])
+        sums = optics.correlate(rows)[:, cells]
+        noise, quiet = optics.beam / np.maximum(sums[1:], 1e-12 * sums[1].max())
+        # To the noise comes the doubt about the diffuse light under the point.
+        errors = np.sqrt(noise + scene.absorbed[0, cells] * quiet)
+        self.snr = sums[0] * errors
         # However dark the sky, a flux is in doubt by one count.
-        self.errors = np.hypot(1 / (spread * np.sqrt(information)), 1 / optics.gain[cells])
+        self.errors = np.hypot(errors, 1 / optics.gain[cells])
 
     def peaks(self, least_snr: float, known: Array) -> Array:
         """The positions of the peaks above `least_snr` that lie apart from the `known` ones."""

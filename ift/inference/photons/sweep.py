@@ -1,9 +1,6 @@
 """One pass over the candidates: each is fitted on its stamp, and the others then see the result."""
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
 from ift.inference.photons.candidates import Candidates
@@ -11,72 +8,44 @@ from ift.inference.photons.local_fit import LocalModel, Optimum
 from ift.inference.photons.optics import Optics
 from ift.inference.photons.placing import moved_inside
 from ift.inference.photons.population import Population
+from ift.inference.photons.scene import Scene
 from ift.runtime import Array
-from ift.solvers.gaussian import GaussianSolver
 
 _NEIGHBOURS, _NEAREST = 2, 6
 # A neighbour counts as a blend if their images overlap by this much.
 _BLENDED = 0.1
 _TINY = 1e-12
-_TOLERANCE = 0.4
-
-
-@dataclass
-class Scene:
-    """The state of the fit, with one entry for each datum."""
-
-    counts: Array
-    weights: Array
-    """On each Poisson term: below 1 where the doubt about the PSF exceeds the noise."""
-    diffuse: Array
-    rest: Array
-    """The expected counts of the background and all points."""
-    sigma: Array
-    """The noise in the linear model of the diffuse field."""
-    pull: Array
-    """Its whitened residuals, which the prior of the diffuse field holds in balance."""
+# The share of the diffuse light that a fit must leave in each datum.
+_FLOOR = 0.1
 
 
 class Sweep:
-    """`solver` is that of the diffuse field's linear model."""
+    """Fits the candidates group by group, since the stamps of one group share no data."""
 
-    def __init__(
-        self, optics: Optics, found: Candidates, scene: Scene, solver: GaussianSolver
-    ) -> None:
+    def __init__(self, optics: Optics, found: Candidates, scene: Scene) -> None:
         self._optics, self._found, self._scene = optics, found, scene
         self._stamps, images = optics.stamps(found.positions)
         # In counts, all parameters have sizes that do not depend on the units.
         self._gains = np.maximum(images[:, 0].sum(axis=1), _TINY * optics.gain.max())
         self._images = images / self._gains[:, None, None]
-        whitened = self._images / scene.sigma[self._stamps.index][:, None]
-        self._taken, self._left = self._absorbed(whitened, solver)
+        self._firmness = self._held()
         self._neighbours, self._overlaps = self._closest()
-        inside = self._stamps.inside
-        places = (np.nonzero(inside)[0], self._stamps.index[inside])
-        slots = np.nonzero(inside)[1] + 1
-        self._slots = csr_array((slots, places), (len(found), optics.size))
 
     def run(self, population: Population) -> None:
         """Updates the candidates and the scene in place."""
         for group in self._stamps.groups:
             model = self._model(group)
-            best = model.best(self._found.best[group] * self._gains[group])
-            without = model.best(None)
+            best, without = model.optima(self._found.best[group] * self._gains[group])
             self._record(group, model.own, best, without)
             self._found.flux[group] = population.belief(self._found[group]).mean
             self._repaint(group, model, best, without)
 
-    def _absorbed(self, images: Array, solver: GaussianSolver) -> tuple[Array, Array]:
-        """What the diffuse field would take up of each whitened image, and what it would leave."""
-        stamps, taken, left = self._stamps, np.empty_like(images), np.empty_like(images)
-        # Equal sizes keep a point with noisy data from drowning in the others of its group.
-        sizes = np.linalg.norm(images, axis=2, keepdims=True) + 1e-300
-        for group in stamps.groups:
-            rows = stamps.pasted(group, images[group] / sizes[group], self._optics.size)
-            solution = solver.route("fit").solve(rows, _TOLERANCE)
-            taken[group] = stamps.cut(group, solver.model.response.apply(solution.answer))
-            left[group] = stamps.cut(group, solution.x)
-        return taken * sizes, left * sizes
+    def _held(self) -> Array:
+        """The precision with which the diffuse field is known along each image, in counts."""
+        scene, cells = self._scene, self._optics.space.nearest_cells(self._found.positions)
+        information = _summed(self._images**2, 1 / scene.quiet[self._stamps.index])
+        kinds = np.arange(self._images.shape[1]).clip(max=1)
+        return (information + 1e-30) / scene.absorbed[kinds, cells[:, None]]
 
     def _closest(self) -> tuple[Array, Array]:
         """For each candidate the others that shine most on it, and how far their images overlap."""
@@ -90,53 +59,43 @@ class Sweep:
         return near[itself, order], overlaps[itself, order]
 
     def _model(self, group: Array) -> LocalModel:
-        scene, index, own = self._scene, self._stamps.index[group], self._images.shape[1]
-        images, taken, diffuse = self._images[group], self._taken[group], scene.diffuse[index]
-        blocks = [
-            (_positive(taken @ self._left[group].swapaxes(1, 2)), _summed(taken, scene.pull[index]))
-        ]
-        neighbours = []
-        for others, overlaps in zip(
-            self._neighbours[group].T, self._overlaps[group].T, strict=True
-        ):
-            on_stamp, held, pulled = self._neighbour(group, others, overlaps > 0)
-            neighbours.append(on_stamp)
-            blocks.append((held, pulled))
-        stiffness = np.zeros((len(group), own * len(blocks), own * len(blocks)))
-        for start, (matrix, _) in zip(range(0, own * len(blocks), own), blocks, strict=True):
-            stiffness[:, start : start + own, start : start + own] = matrix
-        light = (self._found.flux * self._gains)[group, None] * images[:, 0]
+        scene, index, images = self._scene, self._stamps.index[group], self._images[group]
+        count, own = images.shape[:2]
+        neighbours, held, pulled = self._blended(group)
+        blocks = np.zeros((count, 2 + _NEIGHBOURS, own, own))
+        # F is free. A step of δ is held to about one width, beyond which the slopes say nothing.
+        blocks[:, 0] = np.diag([1e-30] + [1] * (own - 1))
+        blocks[:, 1], blocks[:, 2:] = self._firmness[group, None] * np.eye(own), held
+        stiffness = np.einsum("naij,ab->naibj", blocks, np.eye(2 + _NEIGHBOURS))
+        tension = np.hstack([np.zeros((count, own)), _summed(images, scene.pull[index]), pulled])
+        light = (self._found.flux[group] * self._gains[group])[:, None] * images[:, 0]
         return LocalModel(
+            own=own,
             counts=scene.counts[index],
             weights=scene.weights[index] * self._stamps.inside[group],
-            rest=scene.rest[index] - light,
-            diffuse=diffuse,
-            images=images,
-            mimics=taken * (scene.sigma[index] / diffuse)[:, None],
-            neighbours=np.concatenate(neighbours, axis=1),
-            stiffness=stiffness,
-            tension=np.concatenate([tension for _, tension in blocks], axis=1),
+            rest=scene.diffuse[index] + np.maximum(scene.rest[index] - light, 0),
+            floor=_FLOOR * scene.diffuse[index],
+            parts=np.hstack([images, neighbours]),
+            stiffness=stiffness.reshape(*tension.shape, -1),
+            tension=tension,
         )
 
-    def _neighbour(self, group: Array, others: Array, exists: Array) -> tuple[Array, Array, Array]:
-        """The images of `others` on the group's stamps, and how their other data hold them."""
-        scene, index = self._scene, self._stamps.index
-        images = self._images[others] * exists[:, None, None]
-        slots = self._slots_of(others, index[group])
-        on_stamp = np.take_along_axis(images, slots[:, None], 2) * (slots >= 0)[:, None]
-        theirs = index[others]
-        weights = scene.weights[theirs] * (self._slots_of(group, theirs) < 0)
+    def _blended(self, group: Array) -> tuple[Array, Array, Array]:
+        """The neighbours' images on the group's stamps, and how their other data hold them."""
+        scene, others = self._scene, self._neighbours[group]
+        images = self._images[others] * (self._overlaps[group] > 0)[..., None, None]
+        slots, theirs = self._stamps.slots(group, others), self._stamps.index[others]
+        on_stamp = np.zeros_like(images)
+        point, other, slot = shared = np.nonzero(slots >= 0)
+        on_stamp[point, other, :, slots[shared]] = images[point, other, :, slot]
         rate = scene.diffuse[theirs] + np.maximum(scene.rest[theirs], 0)
-        stiffness = (images * (weights / rate)[:, None]) @ images.swapaxes(1, 2)
+        precision = scene.weights[theirs] * (slots < 0) / rate
+        stiffness = (images * precision[:, :, None]) @ images.mT
         # A neighbour cannot give up more light than it has.
-        light = (self._found.flux * self._gains)[others]
-        stiffness += np.eye(images.shape[1]) / (light[:, None, None] ** 2 + 1e-6)
-        return on_stamp, stiffness, _summed(images, weights * (1 - scene.counts[theirs] / rate))
-
-    def _slots_of(self, owners: Array, data: Array) -> Array:
-        """Where each row of data lies in its owner's stamp, or −1."""
-        slots = self._slots[np.repeat(owners, data.shape[1]), data.ravel()]
-        return np.reshape(slots, data.shape) - 1
+        light = self._found.flux[others] * self._gains[others]
+        stiffness += np.eye(images.shape[2]) / (light[..., None, None] ** 2 + 1e-6)
+        tension = _summed(images, precision * (rate - scene.counts[theirs]))
+        return np.hstack(on_stamp.swapaxes(0, 1)), stiffness, tension.reshape(len(group), -1)
 
     def _record(self, group: Array, own: int, best: Optimum, without: Optimum) -> None:
         optics, found, gains = self._optics, self._found, self._gains[group]
@@ -163,23 +122,22 @@ class Sweep:
 
     def _repaint(self, group: Array, model: LocalModel, best: Optimum, without: Optimum) -> None:
         """Puts the points into the scene at their mean fluxes, with the diffuse field to match."""
-        scene, inside = self._scene, self._stamps.inside[group]
-        data, flux = self._stamps.index[group][inside], self._found.flux[group, None]
+        scene, index, inside = self._scene, self._stamps.index[group], self._stamps.inside[group]
+        own, images, data = model.own, self._images[group], index[inside]
+        flux = self._found.flux[group, None]
         share = np.minimum(flux / self._found.best[group, None], 1.5)
         between = without.parameters + share * (best.parameters - without.parameters)
-        light = flux * self._gains[group, None] * model.image(best.parameters)
-        scene.rest[data] = (model.rest + light)[inside]
-        scene.diffuse[data] = model.changed_diffuse(between)[inside]
-        changes = between[:, model.own : 2 * model.own, None] * self._left[group]
-        scene.pull[data] += changes.sum(axis=1)[inside]
+        given = between[:, own : 2 * own]
+        moved = images[:, 0] + _summed(images[:, 1:].mT, best.parameters[:, 1:own])
+        light = flux * self._gains[group, None] * np.maximum(moved, 0)
+        diffuse = scene.diffuse[index]
+        scene.rest[data] = (model.rest - diffuse + light)[inside]
+        scene.diffuse[data] = np.maximum(diffuse + _summed(images.mT, given), model.floor)[inside]
+        # The prior pulls back on what the field has given.
+        weighted = images / scene.variance[index][:, None]
+        forces = given * self._firmness[group] / (np.vecdot(weighted, images) + 1e-30)
+        scene.pull[data] += _summed(weighted.mT, forces)[inside]
 
 
 def _summed(parts: Array, weights: Array) -> Array:
     return (parts @ weights[..., None])[..., 0]
-
-
-def _positive(matrices: Array) -> Array:
-    """The nearest positive matrices: loose solves can leave small negative eigenvalues."""
-    values, vectors = np.linalg.eigh((matrices + matrices.swapaxes(1, 2)) / 2)
-    values = np.abs(values) + 1e-3 * np.abs(values).max(axis=1, keepdims=True) + 1e-30
-    return (vectors * values[:, None]) @ vectors.swapaxes(1, 2)

@@ -14,10 +14,13 @@ from ift.inference.lognormal_posterior import LogPosterior
 from ift.inference.marginal import Marginal
 from ift.inference.photons.point_posterior import Draw, PointPosterior
 from ift.inference.photons.points import noise_of
+from ift.inference.photons.stamps import far_apart
 from ift.inference.posterior import Posterior
 from ift.runtime import Array
 
-_TOLERANCE = 0.1
+_TOLERANCE, _SUM_TOLERANCE = 0.2, 0.01
+# How many solves the error map takes, and how many widths of the PSF count as far apart.
+_LAYERS, _APART = 2, 4.0
 
 
 class TradedLog(Posterior):
@@ -27,19 +30,23 @@ class TradedLog(Posterior):
         self, fixed: LogPosterior, point: Marginal, points: PointPosterior, rng: np.random.Generator
     ) -> None:
         self._fixed, self._points, self._sigma = fixed, points, noise_of(point)
-        self._solver, self._sample_rng, self.spare_rng = point.solver, rng, fixed.spare_rng
+        self._route, self._response = point.solver.route("fit"), point.measurement.response
+        self._sample_rng, self.spare_rng = rng, fixed.spare_rng
         self.mean, self.spectrum, self.converged = fixed.mean, fixed.spectrum, fixed.converged
 
     @cached_property
     def std(self) -> Field:  # type: ignore[override]
+        optics, found = self._points.optics, self._points.found
         variance = np.zeros(self.mean.space.shape)
-        if len(self._points.found):
+        if len(found):
             stamps, changes = self._changes
-            # Points far apart move different parts of the field, so one solve serves a group.
-            signs = np.random.default_rng(0).choice([-1, 1], (*changes.shape[:2], 1))
-            for group in stamps.groups:
-                rows = stamps.pasted(group, (signs * changes)[group], len(self._sigma))
-                variance += np.sum(self._filtered(rows) ** 2, axis=0)
+            # Points far apart move different parts of the field, so one solve serves many. Where
+            # close ones share a layer, random signs keep the sum right on average.
+            changes = changes * np.random.default_rng(0).choice([-1, 1], (*changes.shape[:2], 1))
+            layers = far_apart(optics.space.embed(found.positions), _APART * optics.width)
+            layers = [np.concatenate(layers[i::_LAYERS]) for i in range(min(_LAYERS, len(layers)))]
+            for layer in layers:
+                variance += np.sum(self._filtered(stamps.pasted(layer, changes[layer])) ** 2, 0)
         return np.sqrt(self._fixed.std**2 + variance)
 
     @property
@@ -55,7 +62,7 @@ class TradedLog(Posterior):
         if not len(self._points.found):
             return variance
         stamps, changes = self._changes
-        per_count = self._solver.model.response.apply(self._solver.propagate(weights[None]))[0]
+        per_count = self._response.apply(self._route.propagate(weights[None], _SUM_TOLERANCE))[0]
         shifts = changes @ (per_count / self._sigma)[stamps.index][..., None]
         return variance + float(np.sum(shifts**2))
 
@@ -79,7 +86,7 @@ class TradedLog(Posterior):
         return stamps, images
 
     def _filtered(self, counts: Array) -> Array:
-        answer = self._solver.route("fit").solve(counts / self._sigma, _TOLERANCE).answer
+        answer = self._route.solve(counts / self._sigma, _TOLERANCE).answer
         return answer.reshape(-1, *self.mean.space.shape)
 
     def _draw(self, n: int, generator: Any) -> Field:
