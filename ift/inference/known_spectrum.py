@@ -6,7 +6,7 @@ from ift.inference.posterior import Spectra, as_spectra
 from ift.inference.spectrum_model import SpectrumModel
 from ift.operators import Covariance, LinearOperator
 from ift.runtime import Array
-from ift.solvers.model import Prior
+from ift.solvers.prior import Prior
 from ift.spaces import Spectrum
 from ift.spaces.spectrum import table_wavenumbers
 

@@ -26,7 +26,7 @@ from ift.solvers.probing import random_signs
 from ift.solvers.routes import Route
 from ift.spaces.arrays import chunks
 
-_GRADIENT_TOLERANCE, _CURVATURE_TOLERANCE = 3e-3, 0.1
+_GRADIENT_TOLERANCE, _TRACE_TOLERANCE, _CURVATURE_TOLERANCE = 3e-3, 0.02, 0.1
 
 
 class UnknownNoise(NamedTuple):
@@ -49,10 +49,11 @@ class Marginal:
     seed: int
     tolerance: float | None
     method: str
-
-    simulated_data = 50_000
+    home: Array | None = None
+    """Any array on the device where the solves are to run."""
+    simulated_data: int = 50_000
     """About how many data are simulated for the gradient, where it cannot be had exactly."""
-    gain_per_datum = 2e-5
+    gain_per_datum: float = 2e-5
     """A gain of this much for each of many data moves the spectrum by under a per cent."""
 
     def moved(self, step: Array) -> Marginal:
@@ -83,7 +84,8 @@ class Marginal:
         response = self.measurement.response
         if self.unknown:
             response = response.scaled(1 / self.noise_scale)
-        model = Model(self.spectrum.prior(self.parameters), response, self.measurement.noise)
+        prior = self.spectrum.prior(self.parameters)
+        model = Model(prior, response, self.measurement.noise, self.home)
         return GaussianSolver(model, self.tolerance, self.method)
 
     @property
@@ -239,8 +241,8 @@ class Marginal:
         for rows in chunks(count, model.prior.latent_size):
             size = rows.stop - rows.start
             signal = model.prior.color(random_signs(rng, (size, model.prior.latent_size)))
-            data = model.response.apply(signal) + model.sample_noise(size, rng)
-            yield self._route.solve(data, _GRADIENT_TOLERANCE).x / np.sqrt(count)
+            data = model.simulated(signal, rng)
+            yield self._route.solve(data, _TRACE_TOLERANCE).x / np.sqrt(count)
 
     def _changes(self) -> Iterator[tuple[Array, Array]]:
         """Batches of ∂K x and ∂C Bᵀ x, with one row for each parameter."""

@@ -12,7 +12,7 @@ from scipy.linalg import block_diag
 from ift.inference.posterior import Spectra, as_spectra
 from ift.inference.spectrum_curve import Peak, SpectrumCurve
 from ift.runtime import Array
-from ift.solvers.model import Prior, Waves
+from ift.solvers.prior import Prior, Waves
 from ift.spaces import Space, Spectrum
 from ift.spaces.arrays import outer
 from ift.spaces.modes import Modes

@@ -9,10 +9,9 @@ from ift.field import Field
 from ift.operators.inverse import Inverse
 from ift.operators.linear import LinearOperator, SelfAdjoint
 from ift.runtime import Array, Seed
-from ift.solvers.model import Waves
+from ift.solvers.prior import Waves
 from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import ArrayMap, on_both_parts
-from ift.spaces.devices import Constant
 from ift.spaces.spectrum import Profile, checked_spectrum, one_per_factor
 
 
@@ -64,11 +63,7 @@ class Coloring(LinearOperator):
         self.waves = waves
 
     def apply(self, x: Array) -> Array:
-        return on_both_parts(self.waves.modes.synthesize, self._amplitude.like(x) * x)
+        return on_both_parts(self.waves.color, x)
 
     def apply_transpose(self, y: Array) -> Array:
-        return self._amplitude.like(y) * on_both_parts(self.waves.modes.project, y)
-
-    @cached_property
-    def _amplitude(self) -> Constant:
-        return Constant(self.waves.amplitude)
+        return on_both_parts(self.waves.color_transpose, y)

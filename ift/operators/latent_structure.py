@@ -14,7 +14,9 @@ from ift.operators.stationary import FieldJacobian
 from ift.operators.structure import response_from
 from ift.runtime import Array
 from ift.solvers.latent import LatentMetric, restricted, white_model
-from ift.solvers.model import Model, Prior, Response
+from ift.solvers.model import Model
+from ift.solvers.prior import Prior
+from ift.solvers.response import Response
 from ift.spaces import NamedSpace, Space
 from ift.spaces.arrays import flattened
 

@@ -15,7 +15,7 @@ from ift.operators.base import Operator
 from ift.operators.linear import LinearOperator
 from ift.operators.unknowns import Unknown, on_common_domain
 from ift.runtime import Array
-from ift.solvers.model import Waves
+from ift.solvers.prior import Waves
 from ift.spaces import DataSpace, Space
 from ift.spaces.devices import on_host, placed
 from ift.spaces.modes import Modes

@@ -1,17 +1,23 @@
 """Reads the structure of operator expressions, and hands it to the solvers as plain arrays."""
 
 import math
+import operator
 from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 from ift.operators.algebra import Scaled, Sum, joined, links_of
 from ift.operators.convolution import Convolution
 from ift.operators.covariance import Covariance
+from ift.operators.diagonal import Diagonal
 from ift.operators.factor import OnFactor
+from ift.operators.joint import Stacked
 from ift.operators.linear import LinearOperator
 from ift.runtime import Array
-from ift.solvers.model import Prior, Response, Stencils
+from ift.solvers.prior import Prior
+from ift.solvers.response import Blurring, Response, Stencils
 from ift.spaces import Space
 from ift.spaces.arrays import ArrayMap, flattened
 from ift.spaces.modes import Modes, ProductModes
@@ -46,12 +52,28 @@ def response_from(B: LinearOperator) -> Response:
     """The matrix of an operator from real fields to a real `DataSpace`."""
     if B.sparse is not None and B.sparse.dtype.kind == "f":
         return Response.of_rows(B.sparse)
+    stencils = _stencils(B)
+    if stencils and (parts := _readout_after_blur(B)):
+        return Response.of_parts(*parts, stencils)
     return Response(
         B.target.size,
         _real(flattened(B.apply, B.domain.shape)),
         _real(flattened(B.pull_back, B.target.shape)),
-        _stencils(B),
+        stencils,
     )
+
+
+def _readout_after_blur(B: LinearOperator) -> tuple[Any, Blurring] | None:
+    """B in those two parts, if it has one convolution, and before that at most a `Diagonal`."""
+    inner, factor = (B.inner, B.factor) if isinstance(B, Scaled) else (B, 1.0)
+    *links, blur = links_of(inner)
+    factors: Array = np.ones(())
+    if links and isinstance(blur, Diagonal):
+        factors, blur = blur.entries.ravel(), links.pop()
+    readout = joined(links).sparse if links else None
+    if readout is None or not isinstance(blur, Convolution):
+        return None
+    return readout, Blurring(blur.blur, B.domain.shape, factor * factors)
 
 
 def _real(function: ArrayMap) -> ArrayMap:
@@ -75,14 +97,30 @@ def _stencils(B: LinearOperator) -> Stencils | None:
     links = links_of(B)
     blurs = [link for link in links if _is_blur(link, B.domain)]
     others = [link for link in links if not _is_blur(link, B.domain)]
-    rows = joined(others).sparse if others else None
-    if rows is None or rows.dtype.kind != "f":
+    parts = list(map(_sparse_stencils, others))
+    if not parts or any(part is None for part in parts):
         return None
+    gains = [partial(_gains, blur) for blur in blurs] + [p.gains for p in parts if p and p.gains]
+    is_in_order = list(links) == others + blurs and len(gains) == len(blurs)
     return Stencils(
-        rows,
-        lambda modes: math.prod((_gains(blur, modes) for blur in blurs), start=np.ones(())),
-        is_exact=list(links) == others + blurs and all(isinstance(b, Convolution) for b in blurs),
+        reduce(operator.matmul, (part.rows for part in parts if part)),
+        lambda modes: math.prod((each(modes) for each in gains), start=np.ones(())),
+        is_exact=is_in_order and all(isinstance(blur, Convolution) for blur in blurs),
     )
+
+
+def _sparse_stencils(link: LinearOperator) -> Stencils | None:
+    """A real sparse matrix; or several observations, as if they shared their mean blur."""
+    from scipy.sparse import vstack
+
+    if link.sparse is not None:
+        return Stencils(link.sparse) if link.sparse.dtype.kind == "f" else None
+    blocks = [_stencils(block) for block in link.blocks] if isinstance(link, Stacked) else []
+    gains = [block.gains for block in blocks if block and block.gains]
+    if not gains or len(gains) < len(blocks):
+        return None
+    rows = vstack([block.rows for block in blocks if block], format="csr")
+    return Stencils(rows, lambda modes: np.mean([each(modes) for each in gains], axis=0), False)
 
 
 def _is_blur(link: LinearOperator, space: Space) -> bool:

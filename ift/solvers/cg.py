@@ -7,6 +7,7 @@ import numpy as np
 
 from ift.runtime import Array, blas_threads, progress_bar
 from ift.spaces.arrays import ArrayMap
+from ift.spaces.devices import as_dtype, dtype_of, namespace, placed, to_host
 
 MAX_ITERATIONS = 20_000
 
@@ -33,8 +34,8 @@ def checked_tolerance(tolerance: float | None, default: float) -> float:
 
 
 def row_dot(a: Array, b: Array) -> Array:
-    """The scalar product of each pair of rows, as a column."""
-    return np.vecdot(a, b)[:, None]
+    """The scalar product of each pair of rows, as a column on the host."""
+    return to_host(namespace(a).vecdot(a, b))[:, None]
 
 
 def row_norm(a: Array) -> Array:
@@ -56,15 +57,17 @@ def conjugate_gradient(
 
     What matters to the caller is seldom x itself but an answer, `offset` + F x with F linear. So
     `apply(p)` returns both A p and F p, and the solve stops once the answer's estimated error is
-    under `tolerance` times its norm, and `is_settled(x, residual)` holds as well.
+    under `tolerance` times its norm, and `is_settled(x, residual)` holds as well. The rows stay
+    where they lie, and only a few numbers for each come to the host.
     """
-    x, residual = np.zeros_like(rhs), rhs.copy()
-    direction = np.array(precondition(residual) if precondition else residual)
+    xp = namespace(rhs)
+    x, residual = xp.zeros_like(rhs), xp.asarray(rhs, copy=True)
+    direction = xp.asarray(precondition(residual) if precondition else residual, copy=True)
     energy = row_dot(residual, direction)
     floor = _ROUNDING**2 * energy
-    error = _ErrorEstimate(np.asarray(offset, rhs.dtype), np.sqrt(np.abs(energy)))
+    answer = as_dtype(xp.asarray(offset, device=rhs.device), dtype_of(rhs))
+    error = _ErrorEstimate(answer, np.sqrt(np.abs(energy)))
     done = np.zeros(energy.shape, bool)
-    answer: Array = np.asarray(offset, rhs.dtype)
 
     with progress_bar("solving") as bar:
         for iteration in range(1, max_iterations + 1):
@@ -75,7 +78,7 @@ def conjugate_gradient(
                 raise SolveError("the solve met NaN or infinity: check the operator and its input")
             if (curvature[moving] <= 0).any():
                 raise SolveError("the operator is not positive definite, or is singular")
-            step = np.divide(energy, curvature, out=np.zeros_like(energy), where=moving)
+            step = placed(_ratio(energy, curvature, moving), rhs)
             answer = answer + step * image
             x += step * direction
             residual -= step * product
@@ -88,7 +91,7 @@ def conjugate_gradient(
             done |= accurate | (energy <= floor)
             if done.all():
                 return Solution(x, answer, iteration)
-            direction *= np.divide(energy, previous, out=np.zeros_like(energy), where=~done)
+            direction *= placed(_ratio(energy, previous, ~done), rhs)
             direction += preconditioned
             bar.update()
     raise SolveError(
@@ -97,11 +100,15 @@ def conjugate_gradient(
     )
 
 
+def _ratio(above: Array, below: Array, where: Array) -> Array:
+    return np.divide(above, below, out=np.zeros_like(above), where=where)
+
+
 class _ErrorEstimate:
     """Learns how far the answer moves as the residual falls, and so how far it has yet to go."""
 
-    def __init__(self, answer: Array | float, residual: Array) -> None:
-        self._answer, self._residual = np.asarray(answer), residual
+    def __init__(self, answer: Array, residual: Array) -> None:
+        self._answer, self._residual = answer, residual
         self._rate = self._bound = np.full(residual.shape, np.nan)
 
     def update(self, answer: Array, residual: Array) -> Array:
@@ -112,6 +119,8 @@ class _ErrorEstimate:
             rate = row_norm(answer - self._answer) / drop
             self._bound = np.where(fallen, np.fmax(rate, self._rate), self._bound)
             self._rate = np.where(fallen, rate, self._rate)
-            self._answer = answer if fallen.all() else np.where(fallen, answer, self._answer)
+            if not fallen.all():
+                answer = namespace(answer).where(placed(fallen, answer), answer, self._answer)
+            self._answer = answer
             self._residual = np.where(fallen, residual, self._residual)
         return _SAFETY * self._bound * residual

@@ -2,76 +2,148 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
 from ift.runtime import Array
 from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient, row_norm
-from ift.solvers.local_mean import local_mean_preconditioner
+from ift.solvers.local_mean import LocalMeans
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
-from ift.solvers.routes import Route, beside_error_bars
+from ift.solvers.neighbours import has_neighbours
+from ift.solvers.response import Lessons
+from ift.solvers.routes import VARIANCE_TOLERANCE, Route, beside_error_bars
+from ift.solvers.working import WorkingModel
 from ift.spaces.arrays import ArrayMap
+from ift.spaces.devices import as_dtype, namespace, to_host
 
 _SINGLE_ROUNDING, _SINGLE_TOLERANCE = 1e-5, 1e-4
-_LOCAL_MEAN_STEPS, _STEPS_BEFORE_RESCUE = 70, 300
+_STEPS_BEFORE_RESCUE = 300
+# In steps with local means: the neighbour factor's set-up, and its solve for each digit.
+_SET_UP_STEPS, _STEPS_PER_DIGIT = 60, 10
+
+Preconditioner = Callable[[WorkingModel], ArrayMap | None]
 
 
 class DataRoute(Route):
     """Preconditioned conjugate gradients on K, in the space of the data.
 
-    A `single` solve repays less set-up: it first tries local means, for about as long as the
-    neighbour factor would have taken to build. `rescue` gives a route that takes over
-    from a solve that drags on.
+    A solve first tries local means, for as long as the neighbour factor would take if it served so
+    many `solves`. Where they drag, they are given up for good, and the `lessons` say so. Without
+    `lessons` one trial decides, so that no solve depends on an earlier one. `rescue` gives a route
+    that takes over if the neighbours drag as well.
     """
 
     def __init__(
-        self, model: Model, single: bool = False, rescue: Callable[[], Route] | None = None
+        self,
+        model: Model,
+        solves: int = 1,
+        lessons: Lessons | None = None,
+        rescue: Callable[[], Route] | None = None,
     ) -> None:
         super().__init__(model)
-        self._rescue = rescue
-        self._local_means = local_mean_preconditioner(model) if single else None
+        self._solves, self._lessons, self._rescue = solves, lessons, rescue
+        self._forms: dict[type, tuple[WorkingModel, LocalMeans | None]] = {}
 
-    def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
+    def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
         if self._local_means is not None:
             with suppress(SolveError):
-                return self._iterate(data, tolerance, offset, self._local_means, _LOCAL_MEAN_STEPS)
-            self._local_means = None
-        precondition = self._neighbours.squared if self._neighbours else None
+                return self._with_local_means(data, tolerance, offset)
+            if self._lessons is not None:
+                self._lessons.local_means_drag = True
+
+        def neighbours(working: WorkingModel) -> ArrayMap | None:
+            return working.around(self._neighbours.squared) if self._neighbours else None
+
         if self._rescue is None:
-            return self._iterate(data, tolerance, offset, precondition, MAX_ITERATIONS)
+            return self._iterate(data, tolerance, offset, neighbours, MAX_ITERATIONS)
         with suppress(SolveError):
-            return self._iterate(data, tolerance, offset, precondition, _STEPS_BEFORE_RESCUE)
+            return self._iterate(data, tolerance, offset, neighbours, _STEPS_BEFORE_RESCUE)
         return self._rescue().solve(data, tolerance, offset)
+
+    def rough_inverse(self, data: Array) -> Array:
+        if (means := self._local_means) is None:
+            return (
+                self._neighbours.squared(data) if self._neighbours else super().rough_inverse(data)
+            )
+        working, xp = self._form(self._lowest_precision)[0], namespace(data)
+        # Single precision has little range, and rows come in any size.
+        sizes = xp.max(xp.abs(data), axis=1, keepdims=True) + 1e-300
+        rows = working.fill(as_dtype(data / sizes, working.dtype))
+        return sizes * working.pick(means.rough_inverse(rows))
+
+    def rough_variance(self, rng: np.random.Generator) -> Array:
+        variance = self._local_means.variance() if self._local_means else None
+        return super().rough_variance(rng) if variance is None else variance
+
+    @property
+    def _local_means(self) -> LocalMeans | None:
+        drag = self._lessons.local_means_drag if self._lessons else self._trial_drags
+        return None if drag else self._form(self._lowest_precision)[1]
+
+    @cached_property
+    def _trial_drags(self) -> bool:
+        if self._form(self._lowest_precision)[1] is not None:
+            rng = np.random.default_rng(0)
+            signal = self.model.prior.sample(1, rng, self.model.home)
+            with suppress(SolveError):
+                self._with_local_means(
+                    self.model.simulated(signal, rng), VARIANCE_TOLERANCE, -signal
+                )
+                return False
+        return True
+
+    @cached_property
+    def _lowest_precision(self) -> type:
+        return np.float32 if WorkingModel.fits_single_precision(self.model) else np.float64
+
+    def _form(self, dtype: type) -> tuple[WorkingModel, LocalMeans | None]:
+        if dtype not in self._forms:
+            working = WorkingModel(self.model, dtype)
+            self._forms[dtype] = working, LocalMeans.of(working)
+        return self._forms[dtype]
+
+    def _with_local_means(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
+        def local_means(working: WorkingModel) -> ArrayMap | None:
+            means = self._form(working.dtype)[1]
+            return means.precondition if means else None
+
+        patience = _SET_UP_STEPS / self._solves + _STEPS_PER_DIGIT * (1 - np.log10(tolerance))
+        # The neighbours are only a rough match for a blur, and without them there is nothing.
+        stencils = self.model.response.stencils
+        patience *= 2 if stencils and stencils.gains else 1
+        steps = int(patience) if has_neighbours(self.model) else MAX_ITERATIONS
+        return self._iterate(data, tolerance, offset, local_means, steps)
 
     def _iterate(
         self,
         data: Array,
         tolerance: float,
         offset: Array | float,
-        precondition: ArrayMap | None,
+        preconditioner: Preconditioner,
         max_iterations: int,
     ) -> Solution:
-        run = partial(
-            conjugate_gradient,
-            tolerance=tolerance,
-            precondition=precondition,
-            is_settled=beside_error_bars(tolerance, data.shape[1]),
-            max_iterations=max_iterations,
-        )
-        # Rounding acts like a little more noise on the data, so single precision is mostly enough.
-        sizes = np.abs(data).max(axis=1)
-        is_in_range = sizes.min() > 1e-6 and sizes.max() < 5 * SINGLE_PRECISION_RANGE
-        if tolerance >= _SINGLE_TOLERANCE and is_in_range and self.model.single:
-            model, unit = self.model.single
-            x, answer, steps = run(
-                model.data_covariance, data.astype(np.float32), offset=offset / unit
+        def in_precision(dtype: type) -> Solution:
+            working = self._form(dtype)[0]
+            x, answer, steps = conjugate_gradient(
+                working.model.data_covariance,
+                working.fill(as_dtype(data, dtype)),
+                tolerance,
+                precondition=preconditioner(working),
+                offset=offset / working.unit,
+                is_settled=beside_error_bars(tolerance, data.shape[1]),
+                max_iterations=max_iterations,
             )
-            answer = np.multiply(answer, unit, dtype=float)
-            lost = _SINGLE_ROUNDING * row_norm(np.broadcast_to(offset, answer.shape))
-            if np.all(lost <= tolerance * row_norm(answer)):
-                return Solution(x.astype(float), answer, steps)
-        return run(self.model.data_covariance, data, offset=offset)
+            answer = as_dtype(answer, float) * working.unit
+            return Solution(as_dtype(working.pick(x), float), answer, steps)
 
-    def rough_inverse(self, data: Array) -> Array:
-        return self._neighbours.squared(data) if self._neighbours else super().rough_inverse(data)
+        # Rounding acts like a little more noise on the data, so single precision is mostly enough.
+        xp = namespace(data)
+        sizes = to_host(xp.max(xp.abs(data), axis=1))
+        is_in_range = sizes.min() > 1e-6 and sizes.max() < 5 * SINGLE_PRECISION_RANGE
+        if tolerance >= _SINGLE_TOLERANCE and is_in_range and self._lowest_precision == np.float32:
+            solution = in_precision(np.float32)
+            lost = 0.0 if isinstance(offset, float) else _SINGLE_ROUNDING * row_norm(offset)
+            if np.all(lost <= tolerance * row_norm(solution.answer)):
+                return solution
+        return in_precision(np.float64)

@@ -11,6 +11,7 @@ from ift.solvers.cg import Solution, SolveError
 from ift.solvers.model import Model
 from ift.solvers.routes import Estimate, Route
 from ift.spaces.arrays import chunks, unit_vectors
+from ift.spaces.devices import placed, to_host
 
 MAX_DATA = 20_000
 _CHEAP_ENTRIES = 4e6
@@ -41,9 +42,12 @@ class DenseRoute(Route):
                 "more noise"
             )
 
-    def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
-        x = cho_solve((self._factor, True), data.T, check_finite=False).T
+    def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
+        x = self.rough_inverse(data)
         return Solution(x, offset + self.model.prior.apply(self.model.response.transpose(x)), 0)
+
+    def rough_inverse(self, data: Array) -> Array:
+        return placed(cho_solve((self._factor, True), to_host(data).T, check_finite=False).T, data)
 
     def variance(self, rng: np.random.Generator) -> Array:
         prior, response = self.model.prior, self.model.response

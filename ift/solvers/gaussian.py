@@ -1,6 +1,7 @@
 """The solver behind the Wiener filter and its formula: picks a route from the model's structure."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
 from ift.solvers.model import Model
 from ift.solvers.neighbours import has_neighbours
+from ift.solvers.response import Lessons
 from ift.solvers.routes import Estimate, HarmonicRoute, LatentRoute, Route
 from ift.solvers.variance import solve_batches
 from ift.spaces.arrays import chunks
@@ -25,6 +27,8 @@ _ROUTES: dict[str, Callable[..., Route]] = {
     "data": DataRoute,
     "latent": LatentRoute,
 }
+# About how many solves share one set-up.
+_SOLVES = {"mean": 1, "fit": 4, "variance": 50}
 
 # For each task: the most data for which the dense route is chosen, and the most data × cells.
 _DENSE_LIMITS = {
@@ -57,7 +61,9 @@ class GaussianSolver:
         method = self._choose(task) if self._method == "auto" else self._method
         # With no data the posterior is the prior, and an empty matrix gives that exactly.
         method = method if self.model.response.size else "dense"
-        return self._single_solve if (method, task) == ("data", "mean") else self._named(method)
+        if method == "data":
+            return self._data_route("variance" if task == "evidence" else task)
+        return self._named(method)
 
     def solve(self, data: Array) -> Solution:
         """K⁻¹ d and the posterior mean, for each row of `data`."""
@@ -101,13 +107,17 @@ class GaussianSolver:
 
     def _named(self, method: str) -> Route:
         if method not in self._routes:
-            options = {"rescue": self._rescue} if method == "data" else {}
-            self._routes[method] = _ROUTES[method](self.model, **options)
+            self._routes[method] = _ROUTES[method](self.model)
         return self._routes[method]
 
-    @cached_property
-    def _single_solve(self) -> Route:
-        return DataRoute(self.model, True, self._rescue)
+    def _data_route(self, task: str) -> Route:
+        if task not in self._routes:
+            # A fit hands its lessons on to the next; a batch of samples learns from no other.
+            stencils = self.model.response.stencils
+            known = stencils.lessons if stencils else Lessons()
+            lessons = {"fit": known, "mean": replace(known), "variance": None}[task]
+            self._routes[task] = DataRoute(self.model, _SOLVES[task], lessons, self._rescue)
+        return self._routes[task]
 
     @property
     def _rescue(self) -> Callable[[], Route] | None:

@@ -17,7 +17,9 @@ from ift.solvers.cg import SolveError, conjugate_gradient
 from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
 from ift.solvers.gaussian import GaussianSolver
-from ift.solvers.model import Model, Prior, Response
+from ift.solvers.model import Model
+from ift.solvers.prior import Prior
+from ift.solvers.response import Response
 from ift.solvers.routes import Estimate, HarmonicRoute
 from ift.spaces.arrays import ArrayMap, chunks
 

@@ -1,86 +1,185 @@
-"""A preconditioner with no set-up cost, for maps that are evenly seen but for holes and edges.
+"""A preconditioner with next to no set-up, for data that cover a map.
 
 With even coverage of weight w, K^(−½) takes from each datum a local mean, by the filter
-1 − (1 + wP)^(−½). Beside a hole that mean misses part of its neighbourhood, so the strong
-large-scale signal gets through, and a solve spends hundreds of steps on it. Dividing the mean by
-the coverage that it really had removes that signal everywhere.
+1 − (1 + wP)^(−½). Where the weight varies, each cell blends that filter at a few levels of w.
+Beside a hole a mean misses part of its neighbourhood, so the strong large-scale signal gets
+through. Dividing the mean by the coverage that it really had removes that signal everywhere.
 """
 
-from typing import Any
+from __future__ import annotations
+
+from functools import cached_property
 
 import numpy as np
 
 from ift.runtime import Array
-from ift.solvers.model import Model, Waves
+from ift.solvers.likeness import even_variance
+from ift.solvers.prior import Waves
+from ift.solvers.working import WorkingModel
 from ift.spaces.arrays import ArrayMap, flattened
+from ift.spaces.devices import Constant
 
 _LEAST_COVERAGE = 0.2
-# Between these quantiles of the data, the coverage may differ by this factor.
-_BULK, _MOST_WEIGHT_RATIO = (0.05, 0.99), 4.0
-_MOST_GAPS_PER_DATUM = 0.1
-# Between irregular data a mean is off centre, and lets slopes through: at most with this power.
-_MOST_LEAK = 1.5
 _NEGLIGIBLE_SHARE = 0.05
+# One level serves weights that differ by the first factor, and two serve up to the second.
+_EVEN, _LEVEL_RATIO, _MOST_LEVELS = 4.0, 100.0, 5
+_BULK = 0.01, 0.995
+# The weight is smooth if it jumps at no more than this share of the cells.
+_MOST_JUMPS = 0.1
+# Between irregular data a mean is off centre, and lets slopes through: at most with this power.
+_MOST_LEAK = 15.0
+# A cell with less than this share of the weight round it counts as part of a hole.
+_FAINT = 0.1
+# A filter that is cut off by a hole can cancel whole waves, unless it is wider than need be.
+_SOFTENING = 0.25
 
 
-def local_mean_preconditioner(model: Model) -> ArrayMap | None:
-    """An approximate inverse of K, or None if the coverage is not of that kind."""
-    rows = model.response.rows
-    if rows is None or model.prior.nearby is None or model.noise or not rows.data.any():
-        return None
-    nearby = model.prior.nearby()
-    if nearby.modes.is_slow and model.prior.waves:
-        nearby = model.prior.waves
-    modes, weight = nearby.modes, _regular_weight(rows)
-    if weight is None:
-        weight = np.sum(rows.sum(axis=1) ** 2) / model.prior.size
-        if rows.data.min(initial=0) < 0 or not _leak(nearby, weight, rows.shape[0]) <= _MOST_LEAK:
+class LocalMeans:
+    """Approximate inverses of K, on the data of a working model."""
+
+    @classmethod
+    def of(cls, working: WorkingModel) -> LocalMeans | None:
+        """None if the coverage is not of a kind that they suit."""
+        model = working.original
+        stencils = model.response.stencils
+        if stencils is None or model.prior.nearby is None or model.noise:
             return None
-
-    working, unit = model.single or (model, 1.0)
-    response, flat = working.response, rows.sum(axis=1)[None] * unit
-    dtype = np.float32 if model.single else np.float64
-    gain = (weight * modes.cells_per_volume * nearby.power).astype(dtype)
-    share = 1 - 1 / np.sqrt(1 + gain)
-    share *= share > _NEGLIGIBLE_SHARE
-    scale = float(weight * unit**2 * modes.cells_per_volume)
-    smooth = flattened(modes.filter(share / scale), modes.cells)
-
-    def local_mean(data: Array) -> Array:
-        return response.apply(smooth(response.transpose(data)))
-
-    # A spectrum that peaks away from k = 0 makes the filter no mean, and coverage means nothing.
-    correction: Array | float = 1.0
-    if share.flat[0] > 0.9 * share.max():
-        coverage = local_mean(flat.astype(dtype)) / np.maximum(share.flat[0] * flat, 1e-30)
-        low, high = np.quantile(coverage[0, :: 1 + coverage.size // 4096], _BULK)
-        if high > _MOST_WEIGHT_RATIO * low:
+        if stencils.rows.data.min(initial=0) < 0 or not model.response.flat.max(initial=0) > 0:
             return None
-        correction = (1 / np.maximum(coverage, _LEAST_COVERAGE)).astype(dtype)
+        waves = model.prior.nearby()
+        if waves.modes.is_slow and model.prior.waves:
+            waves = model.prior.waves
+        blur = stencils.gains(waves.modes) if stencils.gains else np.ones(1)
+        if blur.flat[0] < 0.5 * blur.max():
+            return None
+        means = cls(working, waves, blur / blur.flat[0])
+        return means if means._is_smooth or means._evens_out else None
 
-    def apply(residual: Array) -> Array:
-        whitened = residual - correction * local_mean(residual)
-        whitened -= local_mean(correction * whitened)
-        return whitened
+    def __init__(self, working: WorkingModel, waves: Waves, blur: Array) -> None:
+        self._working, self._waves, self._modes = working, waves, waves.modes
+        self._read, self._spread = working.means
+        # Weights are in units of the largest datum's, so that single precision holds them.
+        flat = np.maximum(working.original.response.flat, 0)
+        self._gain = flat.max() ** 2 * waves.modes.cells_per_volume * waves.power * blur
+        self._flat = working.fill((flat / flat.max()).astype(working.dtype)[None])
+        self._weight = self._spread(self._flat**2)
+        self._weight[self._weight < 1e-12] = 0
 
-    return apply
+    @cached_property
+    def precondition(self) -> ArrayMap:
+        """The one that takes conjugate gradients the fewest steps."""
+        if self._is_whole:
+            return self.rough_inverse
+        return self._inverse(_SOFTENING)
+
+    @cached_property
+    def rough_inverse(self) -> ArrayMap:
+        """The one that is closest to K⁻¹ away from the holes."""
+        return self._inverse(1.0)
+
+    def variance(self) -> Array | None:
+        """The variance that each cell would have if its weight held all over, if that is close."""
+        if not (self._is_smooth and self._is_whole):
+            return None
+        return even_variance(self._waves, self._gain, self._weight[0].astype(float))
+
+    def _inverse(self, softening: float) -> ArrayMap:
+        """(1 − M)ᵀ(1 − M), where M gives the local means."""
+        terms = []
+        for level, blend in self._levels:
+            smooth, is_mean = self._filter(level, softening)
+            if is_mean and not self._is_whole:
+                blend = blend / np.maximum(smooth(self._votes) / is_mean, _LEAST_COVERAGE)
+            terms.append((smooth, Constant(np.asarray(blend, self._working.dtype))))
+        read, spread, flat = self._read, self._spread, Constant(self._flat)
+        per_weight = self._votes / np.maximum(self._weight, 1e-12)
+        gather = Constant(self._flat * read(per_weight) if self._is_smooth else self._flat / level)
+
+        def apply(data: Array) -> Array:
+            signal = spread(gather.like(data) * data)
+            first, *others = (blend.like(data) * smooth(signal) for smooth, blend in terms)
+            whitened = data - flat.like(data) * read(sum(others, first))
+            signal = spread(flat.like(data) * whitened)
+            first, *others = (smooth(blend.like(data) * signal) for smooth, blend in terms)
+            whitened -= gather.like(data) * read(sum(others, first))
+            return whitened
+
+        return apply
+
+    def _filter(self, level: float, softening: float) -> tuple[ArrayMap, float]:
+        """The local mean at this weight, and its gain on a constant if it is indeed a mean."""
+        gain = level * self._gain
+        if softening < 1:
+            gain = (gain - gain.min()) * (softening / (1 + 3 * gain.min()))
+        share = 1 - 1 / np.sqrt(1 + gain.astype(self._working.dtype))
+        share *= share > _NEGLIGIBLE_SHARE
+        smooth = self._modes.filter(share / self._modes.cells_per_volume)
+        # If the spectrum peaks away from k = 0, the filter is no mean and has no coverage.
+        at_zero = float(share.flat[0])
+        return flattened(smooth, self._modes.cells), at_zero * (at_zero > 0.9 * share.max())
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        """The lowest and the highest weight that need a level."""
+        if not self._is_smooth:
+            return (float(self._weight.mean()),) * 2
+        low, high = _bulk(self._weight[self._weight > 0])
+        # Below this, even the longest waves are lost in the noise.
+        low = np.clip(0.1 / self._gain.max(), low, high)
+        return (low, high) if high > _EVEN * low else (float(np.sqrt(low * high)),) * 2
+
+    @cached_property
+    def _levels(self) -> list[tuple[float, Array | float]]:
+        """Each level of the weight, and its part in each cell."""
+        low, high = self._range
+        if low == high:
+            return [(low, 1.0)]
+        count = min(2 + int(np.log(high / low) / np.log(_LEVEL_RATIO)), _MOST_LEVELS)
+        place = np.log(np.clip(self._weight / low, 1, high / low)) * (count - 1)
+        place /= float(np.log(high / low))
+        levels = enumerate(np.geomspace(low, high, count))
+        return [(float(level), np.maximum(1 - np.abs(place - i), 0)) for i, level in levels]
+
+    @cached_property
+    def _votes(self) -> Array:
+        """How much each cell counts in a mean: alike if can be, since that keeps it centred."""
+        low, high = self._range
+        if not self._is_smooth:
+            return self._weight / low
+        around = np.maximum(self._filter(high, 1.0)[0](self._weight), low) if high > low else low
+        return np.minimum(self._weight / (_FAINT * around), 1)
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        """Whether no mean misses any of its neighbourhood."""
+        is_padded = self._modes.size > self._weight.size
+        return self._is_smooth and self._votes.min() > 0.5 and not is_padded
+
+    @cached_property
+    def _is_smooth(self) -> bool:
+        weight = self._weight[0]
+        jumps = np.abs(np.diff(weight)) > 0.4 * (weight[1:] + weight[:-1])
+        return bool(jumps.sum() <= _MOST_JUMPS * np.count_nonzero(weight))
+
+    @property
+    def _evens_out(self) -> bool:
+        """Whether irregular data are so dense that the signal sees them as even."""
+        modes, level = self._modes, self._range[0]
+        if len(modes.wavenumbers) > 1:
+            return False
+        # A few precise data among many poor ones count as few.
+        squares = self._flat**2
+        count = squares.sum() ** 2 / np.sum(squares**2)
+        spacing = modes.cycles_across(max(np.prod(modes.cells) / count, 1) / modes.cells_per_volume)
+        if level * np.max(self._gain * modes.wavenumbers[0] ** 2) * spacing**2 > _MOST_LEAK:
+            return False
+        smooth, is_mean = self._filter(level, 1.0)
+        low, high = _bulk(self._read(smooth(self._votes))[self._flat > 0])
+        return not is_mean or high <= _EVEN * low
 
 
-def _regular_weight(rows: Any) -> float | None:
-    """The weight of a seen cell, if the data are runs of single cells with much the same noise."""
-    if rows.nnz != rows.shape[0]:
-        return None
-    weights, gaps = rows.data**2, np.count_nonzero(np.diff(rows.indices) != 1)
-    if weights.max() > _MOST_WEIGHT_RATIO * weights.min() or gaps > _MOST_GAPS_PER_DATUM * rows.nnz:
-        return None
-    return float(weights.mean())
-
-
-def _leak(waves: Waves, weight: float, count: int) -> float:
-    """The most power, beside the noise, that a wave has in the differences of adjacent data."""
-    modes = waves.modes
-    if len(modes.wavenumbers) > 1:
-        return np.inf
-    spacing = modes.cycles_across(max(np.prod(modes.cells) / count, 1) / modes.cells_per_volume)
-    gain = weight * modes.cells_per_volume * waves.power
-    return float(np.max(gain * modes.wavenumbers[0] ** 2) * spacing**2)
+def _bulk(values: Array) -> tuple[float, float]:
+    """The range of the values without their outliers."""
+    some = np.sort(values[:: 1 + len(values) // 4096])
+    low, high = (float(some[int(share * len(some))]) for share in _BULK)
+    return low, high

@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ift.runtime import Array, in_threads
-from ift.solvers.model import SINGLE_PRECISION_RANGE, Model, Stencils, Waves
+from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
 from ift.solvers.ordering import Groups, grouped
+from ift.solvers.prior import Waves
+from ift.solvers.response import Stencils
 from ift.spaces.arrays import slices
 from ift.spaces.modes import PairCovariance
 
@@ -56,10 +58,10 @@ class NeighbourFactor:
             weights = weights * _edge_loss(model, stencils)
         terms = [stencils.blurred(waves) for waves in model.prior.terms]
         precision = np.abs(weights).sum(axis=0) ** 2
-        if not stencils.groups:
+        groups = stencils.lessons.groups
+        if groups is None:
             points = _points(terms[0], cells, weights)
-            stencils.groups.append(grouped(points, precision, _NEIGHBOURS))
-        (groups,) = stencils.groups
+            groups = stencils.lessons.groups = grouped(points, precision, _NEIGHBOURS)
         self._members, self._own = groups.members, groups.members[:, -groups.own :]
         variance = precision.max() * sum(np.max(waves.variance()) for waves in terms)
         dtype = np.float32 if variance < SINGLE_PRECISION_RANGE**2 else np.float64
@@ -120,13 +122,12 @@ def _padded(rows: csr_array) -> tuple[Array, Array]:
 
 
 def _edge_loss(model: Model, stencils: Stencils) -> Array:
-    ones = np.ones((1, model.prior.size))
     waves = model.prior.terms[0]
     gain = np.sqrt(stencils.blurred(Waves(waves.modes, np.ones(waves.modes.shape))).power)
-    stationary = gain.flat[0] * (stencils.rows @ ones[0])
+    stationary = gain.flat[0] * stencils.rows.sum(axis=1)
     if gain.flat[0] < 0.5 * gain.max():
         return np.ones_like(stationary)
-    found = model.response.apply(ones)[0]
+    found = model.response.flat
     return np.divide(found, stationary, out=np.ones_like(found), where=stationary != 0)
 
 

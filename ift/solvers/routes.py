@@ -13,11 +13,13 @@ from ift.parallel import Executor, Spread, seeded
 from ift.runtime import Array
 from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
 from ift.solvers.lanczos import log_quadratic_form
-from ift.solvers.model import Model, Waves
+from ift.solvers.model import Model
 from ift.solvers.neighbours import NeighbourFactor, has_neighbours
+from ift.solvers.prior import Waves
 from ift.solvers.probing import random_signs
-from ift.solvers.variance import solve_batches, variance_of_batches
+from ift.solvers.variance import sampled_variance, solve_batches
 from ift.spaces.arrays import flattened, unit_vectors
+from ift.spaces.devices import on_device, placed
 
 _ROUNDING, _REFINEMENTS = 1e-14, 5
 _EXACT_TRACE_SIZE = 256
@@ -49,9 +51,17 @@ class Route(ABC):
         route._executor = executor
         return route
 
-    @abstractmethod
     def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
-        """x = K⁻¹ d, and the answer `offset` + C Bᵀ x to a relative error of `tolerance`."""
+        """x = K⁻¹ d, and the answer `offset` + C Bᵀ x to a relative error of `tolerance`.
+
+        Both come back where the data lie.
+        """
+        home = data if on_device(data) else self.model.home
+        x, answer, steps = self._solve(placed(data, home), tolerance, placed(offset, home))
+        return Solution(placed(x, data), placed(answer, data), steps)
+
+    @abstractmethod
+    def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution: ...
 
     def propagate(self, source: Array, tolerance: float) -> Array:
         """D j, with D = (C⁻¹ + BᵀB)⁻¹."""
@@ -85,20 +95,19 @@ class Route(ABC):
 
     def deviations(self, count: int, rng: np.random.Generator, tolerance: float) -> Array:
         """Samples of covariance D: what the filter gets wrong about simulated signals."""
-        signal = self.model.prior.sample(count, rng)
-        data = self.model.response.apply(signal) + self.model.sample_noise(count, rng)
-        return self.solve(data, tolerance, -signal).answer
+        signal = self.model.prior.sample(count, rng, self.model.home)
+        return self.solve(self.model.simulated(signal, rng), tolerance, -signal).answer
 
     def variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D."""
         with self.sampler(rng, VARIANCE_TOLERANCE) as draw:
-            return variance_of_batches(self.model, draw)
+            return sampled_variance(self.model, draw)
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D, at about the cost of a few solves on a large space."""
         count = int(np.clip(_ROUGH_VARIANCE_CELLS / self.model.prior.size, 4, 64))
         with self.sampler(rng, VARIANCE_TOLERANCE) as draw:
-            return variance_of_batches(self.model, draw, count)
+            return sampled_variance(self.model, draw, count)
 
     def sampler(self, rng: np.random.Generator, tolerance: float) -> Any:
         """A context with a function from the sizes of batches to batches of `deviations`."""
@@ -164,7 +173,7 @@ class HarmonicRoute(Route):
         self._signal_to_noise = weight * stencils.blurred(waves).power
         self._posterior = Waves(waves.modes, waves.power / (1 + self._signal_to_noise))
 
-    def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
+    def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
         response = self.model.response
         mean = self.propagate(response.transpose(data), tolerance)
         return Solution(data - response.apply(mean), offset + mean, 0)
@@ -182,16 +191,16 @@ class HarmonicRoute(Route):
 class LatentRoute(Route):
     """Conjugate gradients on 1 + AᵀBᵀBA, which need to know nothing about the response."""
 
-    def solve(self, data: Array, tolerance: float, offset: Array | float = 0.0) -> Solution:
+    def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
         response = self.model.response
-        latent = self._solve(response.transpose(data), tolerance, offset)
+        latent = self._iterate(response.transpose(data), tolerance, offset)
         misfit = data - response.apply(latent.answer - offset)
         return Solution(misfit, latent.answer, latent.iterations)
 
     def propagate(self, source: Array, tolerance: float) -> Array:
-        return self._solve(source, tolerance, 0.0).answer
+        return self._iterate(source, tolerance, 0.0).answer
 
-    def _solve(self, source: Array, tolerance: float, offset: Array | float) -> Solution:
+    def _iterate(self, source: Array, tolerance: float, offset: Array | float) -> Solution:
         prior, response = self.model.prior, self.model.response
 
         def apply(latent: Array) -> tuple[Array, Array]:

@@ -17,9 +17,8 @@ if TYPE_CHECKING:
 
 def sparse_maps(matrix: csr_array) -> tuple[ArrayMap, ArrayMap]:
     """The matrix, and its transpose."""
-    count, size = matrix.shape
-    if count and matrix.nnz == count and _rises(matrix.indptr) and _rises(matrix.indices):
-        return _selection(matrix.indices, matrix.data, size)
+    if is_selection(matrix):
+        return selection_maps(matrix.indices, matrix.data, matrix.shape[1])
     return sparse_map(matrix), sparse_map(matrix.T)
 
 
@@ -28,16 +27,27 @@ def sparse_map(matrix: csr_array) -> ArrayMap:
     return _Product(matrix)
 
 
-def _rises(values: Array) -> bool:
-    return bool(np.all(values[1:] > values[:-1]))
+def scaled_rows(matrix: csr_array, factors: Array | float) -> csr_array:
+    scaled = matrix.copy()
+    scaled.data *= np.repeat(np.broadcast_to(factors, matrix.shape[0]), np.diff(matrix.indptr))
+    return scaled
 
 
-def _selection(cells: Array, weights: Array, size: int) -> tuple[ArrayMap, ArrayMap]:
+def is_selection(matrix: csr_array) -> bool:
+    """Whether it picks cells in their order, each with a weight."""
+    rises = (np.all(values[1:] > values[:-1]) for values in (matrix.indptr, matrix.indices))
+    return 0 < matrix.nnz == matrix.shape[0] and all(rises)
+
+
+def diagonal_maps(weights: Array) -> tuple[ArrayMap, ArrayMap]:
+    factors = Constant(weights)
+    return (lambda rows: factors.like(rows) * rows,) * 2
+
+
+def selection_maps(cells: Array, weights: Array, size: int) -> tuple[ArrayMap, ArrayMap]:
     """A mask with weights, which plain indexing applies several times faster."""
     if len(cells) == size:
-        factors = Constant(weights)
-        return (lambda rows: factors.like(rows) * rows,) * 2
-
+        return diagonal_maps(weights)
     datum, weight = np.zeros(size, np.intp), np.zeros(size, weights.dtype)
     datum[cells], weight[cells] = np.arange(len(cells)), weights
     return _Picks(cells, weights), _Picks(datum, weight)

@@ -12,16 +12,15 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from ift.runtime import Array, progress_bar
+from ift.solvers.likeness import likenesses
 from ift.solvers.model import Model
-from ift.spaces.arrays import chunks, outer
+from ift.spaces.arrays import chunks
+from ift.spaces.devices import to_host
 
 # Relative errors of the standard deviation: over all cells, and in all but the worst 1% of them.
 _RMS_ERROR, _WORST_ERROR = 0.032, 0.065
 _FIRST_SAMPLES = 32
 _MOST_SAMPLES = int(0.5 / _RMS_ERROR**2)
-_SCALES = (1, 3, 9, 27)
-# Labels per e-fold of the weight in the cell itself, and within each of those scales.
-_RESOLUTIONS = [(1, 4, 0, 0, 0), (1, 4, 2, 0, 0), (1, 4, 2, 1.5, 1)]
 
 
 def solve_batches(count: int, size: int) -> list[slice]:
@@ -33,23 +32,19 @@ def solve_batches(count: int, size: int) -> list[slice]:
 
 
 def sampled_variance(
-    model: Model, draw: Callable[[int], Array], most: int = _MOST_SAMPLES
-) -> Array:
-    """The variance of each cell, from at `most` so many samples of mean 0, which `draw` gives."""
-    return variance_of_batches(model, lambda counts: map(draw, counts), most)
-
-
-def variance_of_batches(
     model: Model, draw: Callable[[list[int]], Iterable[Array]], most: int = _MOST_SAMPLES
 ) -> Array:
-    """The same, where `draw` is told the sizes of all batches of a round at once."""
-    groupings = [_Grouping(labels) for labels in _labellings(model)]
+    """The variance of each cell, from at `most` so many samples of mean 0.
+
+    `draw` is told the sizes of all batches of a round at once, and gives the batches.
+    """
+    groupings = [_Grouping(*likeness) for likeness in likenesses(model)]
     total, count, wanted = np.zeros(model.prior.size), 0, min(_FIRST_SAMPLES, most)
     with progress_bar("error bars", wanted) as bar:
         while True:
             batches = solve_batches(wanted - count, model.prior.size)
             for batch in draw([rows.stop - rows.start for rows in batches]):
-                for square in batch**2:
+                for square in to_host(batch) ** 2:
                     total += square
                     for grouping in groupings:
                         grouping.add(square)
@@ -66,17 +61,18 @@ def variance_of_batches(
 class _Grouping:
     """Cells in groups, with a record of how much each group's mean varies between samples."""
 
-    def __init__(self, labels: Array) -> None:
+    def __init__(self, labels: Array, guess: Array | float) -> None:
+        self._guess = guess
         self._group = np.unique(labels.ravel(), return_inverse=True)[1]
         self._members = np.bincount(self._group)
         self._squared_means = np.zeros(len(self._members))
 
     def add(self, square: Array) -> None:
-        self._squared_means += self._means(square) ** 2
+        self._squared_means += self._means(square / self._guess) ** 2
 
     def pooled(self, own: Array, count: int) -> tuple[Array, float]:
         """Each variance drawn towards its group's, and the squared error over what is allowed."""
-        group, noise = self._group, 2 / count
+        group, noise, own = self._group, 2 / count, own / self._guess
         mean = np.maximum(self._means(own), np.sqrt(np.finfo(float).tiny))
         # Neighbours err together, so a group holds fewer independent cells than members.
         wobble = np.maximum(self._squared_means / count / mean**2 - 1, 1e-12)
@@ -90,29 +86,7 @@ class _Grouping:
         pull = np.clip((1 - trust[group]) * relative, -limit, limit)
         errors = (noise * (trust + (1 - trust) / independent) / 4)[group]
         excess = max(errors.mean() / _RMS_ERROR**2, np.quantile(errors, 0.99) / _WORST_ERROR**2)
-        return own - pull * mean[group], excess
+        return (own - pull * mean[group]) * self._guess, excess
 
     def _means(self, values: Array) -> Array:
         return np.bincount(self._group, values) / self._members
-
-
-def _labellings(model: Model) -> list[Array]:
-    """Ways to label cells by the weight of the data within several distances, coarse to fine."""
-    waves, stencils = model.prior.waves, model.response.stencils
-    if waves is None or stencils is None or waves.modes.mean_square is None or model.noise:
-        return [np.arange(model.prior.size)]
-    modes = waves.modes
-    weight = stencils.cell_weights().reshape(modes.cells)
-    typical = np.mean(weight[weight > 0]) if weight.any() else 1.0
-    # The finest distance is that which the data resolve.
-    resolved = stencils.blurred(waves).resolved_wavenumbers(weight.mean())
-    ratios = [(k / scale) ** 2 for k, scale in zip(modes.wavenumbers, resolved, strict=True)]
-    features = [weight * typical / (weight + 10 * typical) * 11]
-    for scale in _SCALES:
-        window = outer(np.exp(-(scale**2) * ratio / 2) for ratio in ratios)
-        features.append(modes.filter(window / modes.cells_per_volume)(weight))
-    logs = [np.log((np.maximum(feature, 0) / typical + 0.01) / 1.01) for feature in features]
-    return [
-        np.sum([1000**i * np.round(n * logs[i]).astype(np.int64) for i, n in enumerate(steps)], 0)
-        for steps in _RESOLUTIONS
-    ]

@@ -186,15 +186,20 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
     def blur_by_transfer(self, *transfers: Profile) -> Blur:
         """The convolution that multiplies each harmonic coefficient by a function of |k|."""
         modes = self.modes(*transfers)
-        smooth = modes.filter(modes.evaluate(transfers))
+        largest = float(np.max(self.cell_volume))
+        gains = largest * modes.evaluate(transfers)
 
-        def apply(values: Array) -> Array:
-            return smooth(self.weighted(values))
+        def in_precision(dtype: type) -> Blur:
+            smooth = modes.filter(gains.astype(dtype))
+            volumes = Constant(np.asarray(self.cell_volume / largest, dtype))
+            return Blur(
+                lambda values: smooth(volumes.like(values) * values),
+                lambda values: volumes.like(values) * smooth(values),
+                lambda modes: modes.evaluate(transfers) ** 2,
+                lambda: in_precision(np.float32),
+            )
 
-        def transpose(values: Array) -> Array:
-            return self.weighted(smooth(values))
-
-        return Blur(apply, transpose, lambda modes: modes.evaluate(transfers) ** 2)
+        return in_precision(np.float64)
 
     def blur_by_kernel(self, kernel: Profile | Array) -> Blur:
         """The convolution with a function of distance, or with an array of cell weights."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -34,8 +35,14 @@ def blur(
     for axis, size in enumerate(box):
         on_box = wrapped(on_box, axis, size)
     transfer = fft.real_fourier(on_box)
-    forward, backward = (fft.Circulant(shape, box, t) for t in (transfer, transfer.conj()))
-    return Blur(forward, backward, lambda modes: modes.power_gains(weights))
+
+    def in_precision(dtype: type) -> Blur:
+        gains: Array = transfer.astype(dtype)
+        forward, backward = (fft.Circulant(shape, box, each) for each in (gains, gains.conj()))
+        single = partial(in_precision, np.complex64)
+        return Blur(forward, backward, lambda modes: modes.power_gains(weights), single)
+
+    return in_precision(np.complex128)
 
 
 def _centred(weights: Array, ndim: int) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -191,28 +192,46 @@ class MirroredModes(Modes):
         self.mean_square = np.asarray(self.cells_per_volume / math.prod(self.cells))
 
     def synthesize(self, amplitudes: Array) -> Array:
-        return self._scale * self._transform(amplitudes, forward=False)
+        return self._scale * self._transform(amplitudes, False, self._open + self._periodic)
 
     def project(self, values: Array) -> Array:
-        return self._scale * self._transform(values, forward=True)
+        return self._scale * self._transform(values, True, self._open + self._periodic)
 
     def filter(self, power: Array) -> ArrayMap:
-        gains = Constant(power * self._scale**2)
+        # Past its last gain along the last axis, a smoothing filter has nothing to transform.
+        *others, last = last_axes(len(self.cells))
+        width = int(np.flatnonzero(power.any(axis=tuple(others))).max(initial=0)) + 1
+        gains = Constant(power[..., :width] * self._scale**2)
 
         def apply(values: Array) -> Array:
-            amplitudes = self._transform(as_dtype(values, gains.host.dtype), forward=True)
+            rows = self._transform(as_dtype(values, gains.host.dtype), True, [last])
+            amplitudes = self._transform(rows[..., :width], True, others)
             amplitudes *= gains.like(values)
-            return self._transform(amplitudes, forward=False)
+            rows = zero_padded(self._transform(amplitudes, False, others), last, self.cells[last])
+            return self._transform(rows, False, [last])
 
         return apply
+
+    def power_gains(self, weights: Array) -> Array:
+        """The squared gain of centred cell weights, averaged over each wave's mirror images."""
+        axes = zip(self._axes, self._is_open, strict=True)
+        doubled = [
+            replace(axis, period=2 * axis.cells) if opened else axis for axis, opened in axes
+        ]
+        gains = GridModes(doubled).power_gains(weights)
+        for position in self._open:
+            waves = np.arange(self.cells[position])
+            gains = (gains.take(waves, position) + gains.take(-waves, position)) / 2
+        return gains
 
     def joined(self, other: Modes) -> Modes | None:
         if not isinstance(other, MirroredModes):
             return None
         return MirroredModes([*self._axes, *other._axes], [*self._is_open, *other._is_open])
 
-    def _transform(self, values: Array, forward: bool) -> Array:
-        return fft.hartley(fft.cosine(values, self._open, forward), self._periodic)
+    def _transform(self, values: Array, forward: bool, axes: Sequence[int]) -> Array:
+        values = fft.cosine(values, [axis for axis in axes if axis in self._open], forward)
+        return fft.hartley(values, [axis for axis in axes if axis in self._periodic])
 
 
 def _times(array: Array, matrix: Array, position: int) -> Array:

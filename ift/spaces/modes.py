@@ -35,6 +35,7 @@ class Blur(NamedTuple):
     apply: ArrayMap
     transpose: ArrayMap
     power_gains: Callable[[Any], Array]
+    in_single_precision: Callable[[], Blur] | None = None
 
 
 class Modes(ABC):

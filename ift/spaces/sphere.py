@@ -111,6 +111,7 @@ class Sphere(Space):
         return blur._replace(
             apply=on_host(lambda values: blur.apply(values) - excess * values),
             transpose=on_host(lambda values: blur.transpose(values) - excess * values),
+            in_single_precision=None,
         )
 
     def stencil(self, positions: Array) -> Stencil:

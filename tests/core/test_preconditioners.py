@@ -10,6 +10,7 @@ import ift
 from ift.solvers.neighbours import NeighbourFactor
 from ift.solvers.ordering import grouped
 from ift.solvers.sparse import sparse_maps
+from ift.solvers.working import WorkingModel
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
 
@@ -95,7 +96,7 @@ def test_a_filter_that_skips_empty_waves_is_the_same_filter(space, dtype):
 def test_single_precision_keeps_the_tolerance_in_any_units(scale, sigma):
     R = holed(ift.RGSpace((41, 40)))
     wiener = filter_for(R, sigma, scale)
-    assert (wiener.solver.model.single is None) == (sigma == 1e-4)
+    assert WorkingModel.fits_single_precision(wiener.solver.model) == (sigma > 1e-4)
     data = R(wiener.S.sample(0)) + ift.Noise(R.target, scale * sigma).sample(1)
     exact = filter_for(R, sigma, scale, method="dense")(data)
     assert (wiener(data) - exact).norm() < 1e-3 * exact.norm()
@@ -110,7 +111,7 @@ def test_steps_stay_level_as_the_resolution_rises(coverage):
         # Smaller cells are noisier, so that the sky is seen equally well.
         wiener = filter_for(R, 0.1 * size / 64 if coverage == "holes" else 0.1)
         model, rng = wiener.solver.model, np.random.default_rng(1)
-        data = model.response.apply(model.prior.sample(1, rng)) + model.sample_noise(1, rng)
+        data = model.simulated(model.prior.sample(1, rng), rng)
         steps.append(wiener.solver.solve(data).iterations)
     assert 0 < steps[1] <= 1.5 * steps[0]
 

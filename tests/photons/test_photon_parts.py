@@ -5,16 +5,10 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 
 import ift
-from ift.inference.measurement import Measurement
 from ift.inference.photons.candidates import Candidates
-from ift.inference.photons.coverage import Coverage
-from ift.inference.photons.levels import LevelRoute
 from ift.inference.photons.observations import Observations
 from ift.inference.photons.optics import Optics
 from ift.inference.photons.population import Population
-from ift.operators.structure import prior_from
-from ift.solvers.dense import DenseRoute
-from ift.solvers.model import Model
 from ift.testing import check_operator
 
 GRID = ift.RGSpace((24, 30), 1.0)
@@ -46,20 +40,6 @@ def test_stacked_observations_are_the_responses_in_turn(other):
     stacked, sky = Observations([R, second]).response, np.random.default_rng(0).random(GRID.shape)
     check_operator(stacked)
     assert np.allclose(stacked(sky).values, np.append(R(sky).values, second(sky).values))
-
-
-def test_the_level_route_agrees_with_dense_algebra():
-    rng, S = np.random.default_rng(0), ift.Covariance(GRID, lambda k: 90 / (1 + (15 * k) ** 2) ** 2)
-    density = 5 * np.exp(ift.Convolution(GRID, np.full((5, 5), 0.04))(S.sample(rng)))
-    N = ift.Noise(R.target, np.sqrt(R(density).values))
-    model = Model(prior_from(S), Measurement(R @ ift.Diagonal(density), N).response)
-    dense = DenseRoute(model)
-    route = LevelRoute(model, Coverage.of(R, OPTICS), lambda: dense)
-    data = model.response.apply(model.prior.sample(2, rng)) + model.sample_noise(2, rng)
-    found, exact = route.solve(data, 1e-3), dense.solve(data, 1e-3)
-    assert 0 < found.iterations < 20
-    assert np.linalg.norm(found.answer - exact.answer) < 1e-3 * np.linalg.norm(exact.answer)
-    assert np.std(np.sqrt(route.variance(rng) / dense.variance(rng))) < 0.08
 
 
 def gaussian_candidates(best, error):

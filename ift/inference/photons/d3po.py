@@ -1,6 +1,7 @@
 """The estimator: counts of mean R (diffuse + points) + background."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,6 @@ from numpy.typing import ArrayLike
 from ift.field import Field
 from ift.inference.counts import D3POLight
 from ift.inference.marginal import Marginal
-from ift.inference.photons.coverage import Coverage
-from ift.inference.photons.levels import LevelMarginal
 from ift.inference.photons.observations import Observations
 from ift.inference.photons.optics import Optics
 from ift.inference.photons.points import PointFit
@@ -81,6 +80,5 @@ class D3PO(D3POLight):
         return Optics(self._seen @ self.R)
 
     def _start(self, **model: Any) -> Marginal:
-        point, R = super()._start(**model), self._seen @ self.R
-        coverage = Coverage.of(R, self._optics) if point.method == "auto" else None
-        return LevelMarginal(**vars(point), coverage=coverage)
+        # Faint points trade against small-scale power, so that has to be fitted closely.
+        return replace(super()._start(**model), simulated_data=130_000, gain_per_datum=2e-6)

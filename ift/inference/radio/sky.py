@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, diags_array, vstack
 
 from ift.operators.interferometer import Interferometer
 from ift.runtime import Array
-from ift.solvers.model import Waves
+from ift.solvers.prior import Waves
 
 # The prior of a point is this many times as wide as the sky's flux, and as a cell.
 _FLUX_WIDTH, _POSITION_WIDTH = 3.0, 2.0
@@ -77,7 +77,7 @@ class Sky:
     def with_waves(self, waves: Waves) -> Sky:
         """The same sky under another spectrum."""
         ratios = np.ones(len(self.latent))
-        old, new = self.waves.amplitude.ravel(), waves.amplitude.ravel()
+        old, new = np.sqrt(self.waves.power).ravel(), np.sqrt(waves.power).ravel()
         np.divide(old, new, out=ratios[: len(new)], where=new > 0)
         return replace(self, waves=waves, latent=self.latent * ratios)
 

@@ -8,7 +8,7 @@ from ift.inference.known_spectrum import KnownSpectrum
 from ift.inference.spectrum_model import OFFSET_VARIANCE, Bands, SpectrumModel
 from ift.operators import LinearOperator
 from ift.runtime import Array
-from ift.solvers.model import Waves
+from ift.solvers.prior import Waves
 from ift.spaces import Space
 
 ROUGHNESS = 2.0

@@ -6,7 +6,7 @@ from ift.inference.radio.misfit import ImageMisfit
 from ift.inference.radio.sky import Sky
 from ift.runtime import Array
 from ift.solvers.block_cg import block_cg
-from ift.solvers.model import Waves
+from ift.solvers.prior import Waves
 
 _FLOOR = 0.003
 # The first sky follows the dirty image as if that measured the mean of s to one part in this many.

@@ -1,0 +1,119 @@
+"""The signal's covariance matrix C, as the solvers see it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.solvers.probing import probe_diagonal
+from ift.spaces import Space
+from ift.spaces.arrays import ArrayMap, flattened, outer
+from ift.spaces.devices import Constant, placed
+from ift.spaces.modes import Modes
+from ift.spaces.spectrum import Profile
+
+
+@dataclass(frozen=True)
+class Waves:
+    """A stationary covariance, Y diag(power) Yᵀ, on arrays of the space's shape."""
+
+    modes: Modes
+    power: Array
+
+    @cached_property
+    def filter(self) -> ArrayMap:
+        return self.modes.filter(self.power)
+
+    @cached_property
+    def _amplitude(self) -> Constant:
+        return Constant(np.sqrt(self.power))
+
+    def color(self, white: Array) -> Array:
+        return self.modes.synthesize(self._amplitude.like(white) * white)
+
+    def color_transpose(self, values: Array) -> Array:
+        return self._amplitude.like(values) * self.modes.project(values)
+
+    def variance(self) -> Array:
+        return self.modes.variance(self.power)
+
+    def resolved_wavenumbers(self, weight: float) -> list[float]:
+        """For each factor, the rms |k| of the waves that data of this `weight` per cell measure."""
+        modes = self.modes
+        gain = weight * modes.cells_per_volume * self.power
+        measured = (
+            gain / (1 + gain) * (1 if modes.mean_square is None else modes.mean_square) + 1e-300
+        )
+        squares = (modes.spread(k**2, factor) for factor, k in enumerate(modes.wavenumbers))
+        return [float(np.sqrt(np.average(square, weights=measured))) or 1.0 for square in squares]
+
+    def on_eigenmodes(self, space: Space, spectra: Sequence[Profile]) -> Waves:
+        """The same `spectra` on the space's eigenmodes."""
+        modes = space.eigenmodes
+        if modes is self.modes:
+            return self
+        # No one wave of the box holds more than all the variance, however high P(0) may be.
+        most = np.mean(self.variance()) * space.volume
+        return Waves(modes, np.minimum(modes.evaluate(spectra), most))
+
+    def with_offset(self, variance: float) -> Waves:
+        """Plus an unknown constant of this variance, which lives in the waves of k = 0."""
+        constant = outer(k == 0 for k in self.modes.wavenumbers)
+        power = variance / (np.mean(self.modes.variance(constant)) or np.inf)
+        return Waves(self.modes, self.power + power * constant)
+
+    def __mul__(self, factor: float) -> Waves:
+        return Waves(self.modes, factor * self.power)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A covariance matrix C = A Aᵀ, with A acting on `latent_size` white numbers."""
+
+    size: int
+    latent_size: int
+    apply: ArrayMap
+    color: ArrayMap
+    color_transpose: ArrayMap
+    variance: Callable[[], Array] | None = None
+    terms: tuple[Waves, ...] = ()
+    """Stationary covariances whose sum is C, if it is of that kind."""
+    nearby: Callable[[], Waves] | None = None
+    """A covariance close to C that is diagonal in the space's eigenmodes."""
+
+    @classmethod
+    def of_waves(cls, waves: Waves, nearby: Callable[[], Waves] | None) -> Prior:
+        cells = waves.modes.cells
+        return cls(
+            math.prod(cells),
+            waves.modes.size,
+            flattened(lambda values: waves.filter(values), cells),
+            flattened(waves.color, waves.modes.shape),
+            flattened(waves.color_transpose, cells),
+            lambda: np.broadcast_to(waves.variance(), cells).ravel(),
+            (waves,),
+            nearby,
+        )
+
+    @property
+    def waves(self) -> Waves | None:
+        return self.terms[0] if len(self.terms) == 1 else None
+
+    @property
+    def has_kernel_table(self) -> bool:
+        return self.waves is not None and self.waves.modes.has_kernel_table
+
+    def diagonal(self) -> Array:
+        """The exact variance of each cell, at the cost of a product for each if need be."""
+        if self.variance:
+            return self.variance()
+        return probe_diagonal(self.apply, self.size, self.size, np.random.default_rng())
+
+    def sample(self, count: int, rng: np.random.Generator, home: Array | None = None) -> Array:
+        """Rows of covariance C, where the array `home` lies."""
+        return self.color(placed(rng.standard_normal((count, self.latent_size)), home))
