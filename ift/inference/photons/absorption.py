@@ -8,7 +8,7 @@ import numpy as np
 
 from ift.inference.photons.optics import Optics
 from ift.runtime import Array
-from ift.solvers.model import Waves
+from ift.solvers.prior import Waves
 from ift.spaces.arrays import chunks
 
 _PROBES = 16
