@@ -41,7 +41,6 @@ class Optics:
         cells = rng.choice(self.space.size, _TRIALS, p=chances / chances.sum())
         shifts = (rng.random((_TRIALS, self.space.ndim)) - 0.5) * self.space.resolution
         reaches, volumes, ringing = np.transpose(list(map(self._trial, cells, shifts)))
-        self.typical_cell = cells[np.argsort(volumes)[_TRIALS // 2]]
         self.beam = float(np.median(volumes))
         """The volume over which noise is averaged under a point: (4π σ²)^(ndim/2) if Gaussian."""
         self.width = self.beam ** (1 / self.space.ndim) / np.sqrt(4 * np.pi)
@@ -68,7 +67,7 @@ class Optics:
 
     def stamps(self, positions: Array) -> tuple[Stamps, Array]:
         """The stamps, and on each the image of a unit flux and its slope per `width` of offset."""
-        stamps = Stamps.round(self.space.embed(positions) - self._middle, self._tree, self.reach)
+        stamps = Stamps.around(self.space.embed(positions) - self._middle, self._tree, self.reach)
         cells, weights = self._weights(positions)
         weights[:, 1:] *= self.width
         images = np.empty((*weights.shape[:2], stamps.index.shape[1]))

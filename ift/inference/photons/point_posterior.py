@@ -1,28 +1,22 @@
-"""The posterior of the points, as a field and as a catalogue. Points count as independent."""
+"""The posterior of the points, as a field. Points count as independent."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from ift.field import Field
-from ift.inference.detection.catalog import SourceFlag, catalog_table
 from ift.inference.photons.placing import moved_inside
 from ift.inference.photons.points import PointFit
 from ift.inference.posterior import Posterior
 from ift.runtime import Array
 
-if TYPE_CHECKING:
-    from astropy.table import Table
-
 Draw = tuple[Array, Array]
 """The positions and fluxes of all candidates, with a flux of 0 for those that are no points."""
 
 _POSITION_NODES, _LATTICE_STEP = 128, 29
-# A point is incomplete if it gives less than this share of the counts that it would nearby.
-_COMPLETE = 0.9
 
 
 class PointPosterior(Posterior):
@@ -32,7 +26,7 @@ class PointPosterior(Posterior):
     log_evidence = None
 
     def __init__(self, fit: PointFit, rng: np.random.Generator) -> None:
-        self.optics, self.found, self._population = fit.optics, fit.found, fit.population
+        self.optics, self.found, self.population = fit.optics, fit.found, fit.population
         self.belief, self._sample_rng = fit.population.belief(fit.found), rng
         self.roots = np.linalg.cholesky(fit.found.covariances)
         self.total = float(self.belief.mean.sum())
@@ -56,7 +50,7 @@ class PointPosterior(Posterior):
         """ln of the evidence with the points free, over that with them fixed at their means."""
         at_mean = self.found.log_likelihood(self.belief.mean[:, None])[:, 0]
         gains = np.logaddexp(0, self.belief.log_odds) - at_mean
-        return float(gains.sum() - self._population.visible_count)
+        return float(gains.sum() - self.population.visible_count)
 
     def draw(self, rng: np.random.Generator) -> Draw:
         belief, count = self.belief, len(self.found)
@@ -70,42 +64,11 @@ class PointPosterior(Posterior):
         maps = [self._density(space.nearest_cells(at), fluxes).values for at, fluxes in draws]
         return Field(space, np.array(maps))
 
-    def table(self, min_probability: float, wcs: Any) -> "Table":
-        found, belief, space = self.found, self.belief, self.optics.space
-        gains = self.optics.gain[space.nearest_cells(found.positions)]
-        flags = SourceFlag.BLENDED * found.is_blended + SourceFlag.INCOMPLETE * self._is_cut(gains)
-        measured = {"flux": (belief.flux, belief.error)}
-        measured["counts"] = (gains * belief.flux, gains * belief.error)
-        table = catalog_table(
-            space,
-            found.positions,
-            found.covariances,
-            measured,
-            snr=found.snr,
-            log_bayes=belief.log_odds - np.log(self._population.count),
-            probability=belief.probability,
-            flags=flags,
-            wcs=wcs,
-        )
-        table.meta |= {
-            "expected_count": self._population.count,
-            "psf_width": float(self.optics.width),
-        }
-        return table[table["probability"] >= min_probability]
-
-    def _is_cut(self, gains: Array) -> Array:
-        """Whether an edge or a gap takes some of each point's light."""
-        if not len(gains):
-            return np.zeros(0, bool)
-        space = self.optics.space
-        patches = space.patches(self.found.positions, 2 * self.optics.width)
-        return gains < _COMPLETE * patches.take(self.optics.gain.reshape(space.shape)).max(axis=1)
-
     @cached_property
     def _chances(self) -> tuple[Array, Array, Array]:
         """Pairs of a candidate and a cell, and the chance that it is a point in that cell."""
         space = self.optics.space
-        # A lattice that fills the unit cube evenly, for each of its steps is prime to its length.
+        # Korobov's lattice, which fills the unit cube evenly.
         steps = _LATTICE_STEP ** np.arange(space.ndim)
         nodes = (np.outer(np.arange(_POSITION_NODES), steps) + 0.5) / _POSITION_NODES % 1
         cells = space.nearest_cells(self._scattered(ndtri(nodes)[None]))

@@ -9,6 +9,7 @@ import numpy as np
 from ift.field import Field
 from ift.inference.lognormal_posterior import LogNormalPosterior
 from ift.inference.marginal import Marginal
+from ift.inference.photons.catalog import point_table
 from ift.inference.photons.point_posterior import PointPosterior
 from ift.inference.photons.points import PointFit
 from ift.inference.photons.trade_off import TradedLog
@@ -57,7 +58,7 @@ class PhotonPosterior(Posterior):
 
     @cached_property
     def catalog(self) -> "Table":
-        return self.points.table(**self._listing)
+        return point_table(self.points, **self._listing)
 
     @property
     def expected(self) -> Any:

@@ -23,7 +23,7 @@ class Stamps:
     groups: list[Array]
 
     @classmethod
-    def round(cls, points: Array, data: KDTree, reach: float) -> Self:
+    def around(cls, points: Array, data: KDTree, reach: float) -> Self:
         most = max(np.max(data.query_ball_point(points, reach, return_length=True)), 1)
         index = np.empty((len(points), most), int)
         for some in chunks(len(points), most):
@@ -49,8 +49,9 @@ class Stamps:
         return np.where((slots >= 0) & (slots < length) & self.inside[others], slots, -1)
 
 
-def far_apart(points: Array, distance: float) -> list[Array]:
-    """Groups, in none of which two points lie within `distance`."""
+def far_apart(points: Array, distance: float, most: int | None = None) -> list[Array]:
+    """Groups in none of which two points lie within `distance`, unless that takes over `most`."""
     pairs = KDTree(points).query_pairs(distance, output_type="ndarray")
     labels = coloured(pairs[:, 0], pairs[:, 1], np.ones(len(points), int))[:, 0]
+    labels %= most or len(points)
     return [np.flatnonzero(labels == label) for label in range(labels.max() + 1)]

@@ -28,7 +28,7 @@ class Sweep:
         # In counts, all parameters have sizes that do not depend on the units.
         self._gains = np.maximum(images[:, 0].sum(axis=1), _TINY * optics.gain.max())
         self._images = images / self._gains[:, None, None]
-        self._firmness = self._held()
+        self._firmness = self._diffuse_precision()
         self._neighbours, self._overlaps = self._closest()
 
     def run(self, population: Population) -> None:
@@ -40,7 +40,7 @@ class Sweep:
             self._found.flux[group] = population.belief(self._found[group]).mean
             self._repaint(group, model, best, without)
 
-    def _held(self) -> Array:
+    def _diffuse_precision(self) -> Array:
         """The precision with which the diffuse field is known along each image, in counts."""
         scene, cells = self._scene, self._optics.space.nearest_cells(self._found.positions)
         information = _summed(self._images**2, 1 / scene.quiet[self._stamps.index])

@@ -43,9 +43,8 @@ class TradedLog(Posterior):
             # Points far apart move different parts of the field, so one solve serves many. Where
             # close ones share a layer, random signs keep the sum right on average.
             changes = changes * np.random.default_rng(0).choice([-1, 1], (*changes.shape[:2], 1))
-            layers = far_apart(optics.space.embed(found.positions), _APART * optics.width)
-            layers = [np.concatenate(layers[i::_LAYERS]) for i in range(min(_LAYERS, len(layers)))]
-            for layer in layers:
+            places = optics.space.embed(found.positions)
+            for layer in far_apart(places, _APART * optics.width, _LAYERS):
                 variance += np.sum(self._filtered(stamps.pasted(layer, changes[layer])) ** 2, 0)
         return np.sqrt(self._fixed.std**2 + variance)
 
