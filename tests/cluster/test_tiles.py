@@ -12,11 +12,11 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
-from simulated import gaussians, pixels
+from simulated import CROWDED, gaussians, pixels
 
 import ift
 from ift.cli import main
-from ift.inference.detection import mosaic, tiled
+from ift.inference.detection import mosaic, seams, tiled
 from ift.inference.detection.objects import Measured
 from ift.inference.detection.sources import sources_on
 from ift.inference.detection.tiled_sky import survey
@@ -42,7 +42,7 @@ def detector(noise=1.0, **options):
     return ift.SourceDetector(pixels(*SHAPE), noise, **PRIORS | options)
 
 
-def assert_same_rows(found, wanted, share=0.1):
+def assert_same_rows(found, wanted, share=1e-3):
     """Row for row, to a `share` of each error."""
     places = [np.column_stack([table["x"], table["y"]]) for table in (found, wanted)]
     order = KDTree(places[0]).query(places[1])[1]
@@ -53,7 +53,7 @@ def assert_same_rows(found, wanted, share=0.1):
         assert np.all(np.abs(found[name] - wanted[name]) <= share * wanted[f"{name}_error"]), name
     np.testing.assert_allclose(found["probability"], wanted["probability"], atol=share / 5)
     assert found["flags"].tolist() == wanted["flags"].tolist()
-    assert found.meta["expected_count"] == pytest.approx(wanted.meta["expected_count"], rel=0.02)
+    assert found.meta["expected_count"] == pytest.approx(wanted.meta["expected_count"], rel=share)
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=3), st.integers(8, 40), st.floats(0, 30))
@@ -63,7 +63,8 @@ def test_cores_cover_a_grid_once_and_margins_reach_far_enough(shape, side, margi
     for tile in tiles_of(space, side, margin, 2.0):
         owners[tile.window][tile.core] += 1
         np.testing.assert_allclose(np.stack(tile.space.coordinates(), -1), centres[tile.window])
-        assert (tile.depth(centres) > 0).sum() * 0.5 ** len(shape) == tile.core_volume
+        assert (tile.depth(centres) > 0).sum() == tile.core_cells
+        assert tile.owns(centres - 0.25).sum() == tile.core_cells
         outside = np.ones(shape, bool)
         outside[tile.window] = False
         assert np.all(tile.depth(centres[outside]) < -margin)
@@ -75,10 +76,8 @@ def test_a_source_on_a_corner_is_kept_once_wherever_four_tiles_place_it(shifts):
     population = detector().population
     tiles = tiles_of(pixels(64, 64), 32, 16)
     rows = [np.array([[31.5 + y, 31.5 + x, 3, 2, 75]]) for y, x in np.reshape(shifts, (4, 2))]
-    found = [(row, np.zeros((1, 5, 5)), *np.ones((3, 1))) for row in rows]
-    joined = tiled._joined(population, tiles, found)
-    assert isinstance(joined, Measured)
-    assert len(joined.snr) == 1
+    parts = [Measured(row, np.zeros((1, 5, 5)), *np.ones((3, 1))) for row in rows]
+    assert len(seams.joined(population, tiles, parts).snr) == 1
 
 
 def test_no_source_is_lost_or_doubled_at_a_seam():
@@ -86,9 +85,22 @@ def test_no_source_is_lost_or_doubled_at_a_seam():
     found = detector().tiled_catalog(image, tile=TILE)
     whole = detector().posterior(image).catalog
     assert_same_rows(found, whole)
-    np.testing.assert_allclose(found["log_bayes"], whole["log_bayes"], rtol=0.01, atol=0.1)
+    np.testing.assert_allclose(found["log_bayes"], whole["log_bayes"], rtol=1e-5, atol=1e-3)
     near = KDTree(np.column_stack([found["x"], found["y"]])).query_ball_point(SEAMS, 2.0)
     assert list(map(len, near)) == [1] * len(SEAMS)
+
+
+def test_crowded_tiles_give_the_rows_of_the_whole():
+    survey = CROWDED._replace(side=300, count=500, radius=(1.5, 3.0))
+    image, crowd = survey.draw(0)[0], survey.detector()
+    assert_same_rows(crowd.tiled_catalog(image, tile=150), crowd.posterior(image).catalog)
+
+
+def test_nested_sampling_draws_the_same_numbers_in_any_tile():
+    image = np.random.default_rng(0).standard_normal((40, 300))
+    image += gaussians(image.shape, [(30, 20, 4, 2), (149.6, 15, 3, 2), (270, 22, 5, 2.5)])
+    nested = ift.SourceDetector(pixels(40, 300), 1.0, **PRIORS, method="nested")
+    assert_same_rows(nested.tiled_catalog(image, 1, tile=150), nested.posterior(image, 1).catalog)
 
 
 def test_masks_noise_maps_and_empty_tiles_count_as_in_the_whole():
@@ -97,13 +109,7 @@ def test_masks_noise_maps_and_empty_tiles_count_as_in_the_whole():
     image += np.sqrt(sigma**2 - 1) * np.random.default_rng(2).standard_normal(SHAPE)
     image[:110, :110], mask[120:130, 170:220] = np.nan, False
     chosen, before = detector(sigma, mask=mask), image.copy()
-    tables = chosen.tiled_catalog(image, tile=TILE), chosen.posterior(image).catalog
-    # Here a blend is one source or two at nearly even odds, which a search may settle either way.
-    ties = [row for t in tables for row in t if row["flags"] & 2 and row["probability"] < 0.7]
-    assert len(ties) <= 1
-    for tie in ties:
-        tables = [t[np.hypot(t["x"] - tie["x"], t["y"] - tie["y"]) > 6] for t in tables]
-    assert_same_rows(*tables)
+    assert_same_rows(chosen.tiled_catalog(image, tile=TILE), chosen.posterior(image).catalog)
     np.testing.assert_array_equal(image, before)
 
 
@@ -111,9 +117,9 @@ def test_a_pilot_that_misleads_is_corrected(monkeypatch):
     image = field()
     image[:140, :140] = np.random.default_rng(3).standard_normal((140, 140))
     monkeypatch.setattr(tiled, "pilot_of", lambda tiles: tiles[:1])
-    assert_same_rows(
-        detector().tiled_catalog(image, tile=TILE), detector().posterior(image).catalog
-    )
+    found = detector().tiled_catalog(image, tile=TILE)
+    # The counts that steer the second search are not quite those that steer the whole.
+    assert_same_rows(found, detector().posterior(image).catalog, 0.05)
 
 
 def test_a_run_resumes_from_its_own_tiles_and_from_no_others(tmp_path, monkeypatch):
@@ -235,8 +241,8 @@ def test_the_command_estimates_in_tiles_what_it_estimates_on_the_whole(tmp_path,
 
     (found, chosen), (wanted, chosen_whole) = run("tiled"), run("whole")
     for name in ("background", "noise", "amplitude", "radius"):
-        assert chosen[name] == pytest.approx(chosen_whole[name], rel=0.02)
-    assert_same_rows(found, wanted, 0.25)
+        assert chosen[name] == pytest.approx(chosen_whole[name], rel=1e-6)
+    assert_same_rows(found, wanted)
     assert sorted(p.name for p in (tmp_path / "tiled").iterdir()) == sorted(
         ["catalog.ecsv", "catalog.reg", "summary.json"]
     )

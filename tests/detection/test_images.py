@@ -7,6 +7,7 @@ from astropy.wcs import WCS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import fftconvolve
+from scipy.spatial.distance import pdist
 from simulated import gaussians, pixels
 
 import ift
@@ -248,3 +249,13 @@ def test_the_rows_of_a_close_blend_do_not_count_its_light_twice():
     for seed in (154, 216, 219):
         found = detector.posterior(light + np.random.default_rng(seed).standard_normal(light.shape))
         assert abs(found.model.values.sum() / light.sum() - 1) < 0.3
+
+
+def test_two_sources_that_could_trade_places_do_not_share_one_position():
+    centres = np.mgrid[20:320:40, 20:320:40].reshape(2, -1).T
+    image = gaussians((320, 320), [(x + s, y, 2.2, 4) for x, y in centres for s in (-0.5, 0.5)])
+    # One source cannot be this bright, so most pairs have two rows.
+    detector = ift.SourceDetector(pixels(320, 320), 2.0, amplitude=(0.5, 2.5), radius=(2, 6))
+    table = detector.posterior(image + 2 * noise(image.shape)).catalog
+    assert 1.5 * len(centres) < len(table) <= 2 * len(centres)
+    assert pdist(np.column_stack([table["x"], table["y"]])).min() > 0.4 * 2

@@ -78,6 +78,21 @@ def test_the_screen_finds_the_top_of_a_source_between_binned_cells(x, y, radius,
     assert peaks.snr[0] == pytest.approx(np.linalg.norm(image), rel=0.035)
 
 
+@settings(max_examples=5, derandomize=True)
+@given(st.integers(1, 200))
+def test_the_screen_finds_the_same_peaks_wherever_its_transforms_are_cut(start):
+    image, places = np.random.default_rng(0).standard_normal((60, 1500)) + 0.3, []
+    for first in 0, start:
+        space = ift.RGSpace((60, 1500 - first), 1.0, origin=(0, first))
+        population = Population(space, Gaussian(), Uniform(1, 9), Uniform(2, 2))
+        noise = noise_on(space, 1.0, np.ones(space.shape, bool))
+        screen = Screen(population, noise, Sensitivity(population, noise))
+        x = screen.peaks(noise.weighted(image[:, first:])).rows[:, 1]
+        places.append(np.sort(x[x > 220]))
+    assert len(places[0]) > 500
+    assert places[1] == pytest.approx(places[0], abs=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_row_is_averaged_over_one_source_and_two(seed):
     cells, radius, count = np.arange(60.0), 3.0, 1.5

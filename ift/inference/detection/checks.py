@@ -1,15 +1,12 @@
 """What the detector asks of its priors, maps and units."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ift.field import Field
 from ift.inference.detection.population import Population
 from ift.spaces import Space
-
-if TYPE_CHECKING:
-    pass
 
 _SMALLEST_WIDTH, _LARGEST_PATCH = 0.25, 1 << 22
 

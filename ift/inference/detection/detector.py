@@ -6,18 +6,16 @@ import warnings
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from ift.field import Field
-from ift.inference.detection import integrals
 from ift.inference.detection.catalog import SourceFlag, catalog_table
 from ift.inference.detection.checks import check_priors, require_one_unit, sliceable, unit_of
-from ift.inference.detection.listing import Listing, listing
-from ift.inference.detection.measure import Integrate
+from ift.inference.detection.listing import Listing
 from ift.inference.detection.mosaic import Layers, usual_side
 from ift.inference.detection.noise import WhiteNoise
 from ift.inference.detection.noise_input import noise_on
@@ -25,9 +23,8 @@ from ift.inference.detection.objects import Measured
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import as_range
 from ift.inference.detection.result import Detections
-from ift.inference.detection.scenes import Residual
+from ift.inference.detection.run import Run
 from ift.inference.detection.screen import signal_to_noise
-from ift.inference.detection.search import Search
 from ift.inference.detection.single import OneSource
 from ift.inference.detection.smoothing import smoother
 from ift.inference.detection.sources import sources_on
@@ -37,23 +34,12 @@ from ift.operators import LinearOperator
 from ift.parallel import Executor, Spread
 from ift.runtime import Array, ConvergenceWarning, Seed, blas_threads
 from ift.spaces import Space
+from ift.spaces.arrays import compact
 
 if TYPE_CHECKING:
     from astropy.table import Table
 
 METHODS = ("auto", "nested")
-
-# Rough log odds seldom fall short of the true ones by more than this.
-_ROUGHNESS = 1.5
-
-
-class Run(NamedTuple):
-    """One search of one field. The `listing` is in the units of the data."""
-
-    data: Array
-    noise: WhiteNoise
-    search: Search
-    listing: Listing
 
 
 class SourceDetector(Estimator):
@@ -118,15 +104,15 @@ class SourceDetector(Estimator):
     @blas_threads()
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Detections:
         generator = np.random.default_rng(rng)
-        data, noise, search, (objects, components, owners) = self.search(d, generator)
-        log_count, log_bayes = math.log(search.expected_count), search.log_bayes
-        listed = self._is_listed(objects, search.expected_count)
+        run, count, (objects, components, owners) = self._searched(d, generator)
+        data, noise, log_bayes = run.data, run.noise, run.search.log_bayes(count)
+        listed = self._is_listed(objects, count)
         objects, components = objects[listed], components[listed[owners]]
         result = Detections(
-            self._table(objects, search.expected_count),
+            self._table(objects, count),
             self.population,
             components,
-            expit(components.log_bayes + log_count),
+            _probabilities(components, count),
             data if self._allowed is None else np.where(self._allowed, data, np.nan),
             lambda: noise.log_likelihood(data) + log_bayes,
             generator,
@@ -168,17 +154,13 @@ class SourceDetector(Estimator):
         run = TiledRun(self, Layers(values, sigma, self._allowed), side, executor)
         return self.listed(*run.objects(rng, checkpoint, {}))
 
-    def search(self, d: Field | ArrayLike, rng: np.random.Generator) -> Run:
-        """The work behind `posterior`, with the objects that fall just short of being listed."""
-        data, noise, population = self._prepared(d)
-        residual = Residual(population, noise, data)
-        wanted = float(logit(np.clip(self.min_probability, 1e-3, 0.5)))
-        search = Search(residual, self.expected_count, min(wanted, -1.0) - _ROUGHNESS)
-        *found, owners = listing(
-            residual, search, wanted - _ROUGHNESS, self.shape_error > 0, self._integrator(rng)
-        )
-        objects, components = (_in_data_units(part, population, noise.unit) for part in found)
-        return Run(data, noise, search, Listing(objects, components, owners))
+    def screened(self, d: Field | ArrayLike) -> Run:
+        """The start of the work behind `posterior`."""
+        return Run(*self._prepared(d), self.min_probability, self.shape_error > 0)
+
+    def nested_seed(self, rng: Seed) -> int | None:
+        """The one random number of a search, if its method needs any."""
+        return int(np.random.default_rng(rng).integers(2**63)) if self.method == "nested" else None
 
     def listed(self, objects: Measured, expected_count: float) -> "Table":
         """The catalogue of the objects that are probable enough."""
@@ -186,13 +168,12 @@ class SourceDetector(Estimator):
         _warn_unsettled(objects.flags)
         return self._table(objects, expected_count)
 
-    def on_part(self, space: Space, noise: Any, expected_count: float | None) -> Self:
+    def on_part(self, space: Space, noise: Any) -> Self:
         """This detector on a part of its space, without a mask or a WCS."""
         part = copy(self)
         Estimator.__init__(part, space)
         part.population = replace(self.population, space=space)
-        part.noise, part.expected_count = noise, expected_count
-        part._allowed = part.wcs = None
+        part.noise, part._allowed, part.wcs = noise, None, None
         return part
 
     def one_source(self, d: Field | ArrayLike) -> OneSource:
@@ -203,21 +184,24 @@ class SourceDetector(Estimator):
     def signal_to_noise(self, d: Field | ArrayLike, radius: float | None = None) -> Field:
         """The matched filter in units of its noise, by default for the prior's median radius."""
         data, noise, population = self._prepared(d)
-        population = replace(
-            population, radius=as_range(radius or population.radius.value(0.5), "radius")
-        )
+        size = population.radius.value(0.5) if radius is None else radius
+        population = replace(population, radius=as_range(size, "radius"))
         check_priors(population)
         return Field(self.domain, signal_to_noise(population, noise, data, population.radius.low))
 
+    def _searched(self, d: Field | ArrayLike, rng: Seed) -> tuple[Run, float, Listing]:
+        run = self.screened(d)
+        run.fit(self.expected_count or run.search.inferred_count)
+        count = self.expected_count or run.search.inferred_count
+        return run, count, run.measured(count, self.nested_seed(rng))
+
     def _catalog_of(self, piece: tuple[Any, int]) -> "Table":
-        image, seed = piece
         with blas_threads():
-            run = self.search(image, np.random.default_rng(seed))
-        objects, count = run.listing.objects, run.search.expected_count
+            _, count, (objects, _, _) = self._searched(*piece)
         return self._table(objects[self._is_listed(objects, count)], count)
 
     def _is_listed(self, objects: Measured, expected_count: float) -> Array:
-        return expit(objects.log_bayes + math.log(expected_count)) >= self.min_probability
+        return _probabilities(objects, expected_count) >= self.min_probability
 
     def _prepared(self, d: Any) -> tuple[Array, WhiteNoise, Population]:
         require_one_unit(self._units | {"the data": unit_of(d)})
@@ -234,20 +218,14 @@ class SourceDetector(Estimator):
             light = np.zeros(self.domain.shape, np.float32)
             np.divide(field.values, noise.unit, out=light, where=seen, casting="same_kind")
             light = smoother(self.domain, 1.0)(light, seen)
-            light *= np.abs(light) * self.shape_error > 0.1
+            in_sigmas = light * np.sqrt(compact(noise.weights), dtype=np.float32)
+            light *= np.abs(in_sigmas) * self.shape_error > 0.1
+            del in_sigmas
             noise = noise_on(
                 self.domain, self.noise, seen, light * np.float64(self.shape_error * noise.unit)
             )
         amplitude = self.population.amplitude.scaled(1 / noise.unit)
         return field.values, noise, replace(self.population, amplitude=amplitude)
-
-    def _integrator(self, rng: np.random.Generator) -> Integrate:
-        if self.method == "auto":
-            return lambda integrands, own: integrals.by_importance(integrands)
-        seed = int(rng.integers(2**63))
-        return lambda integrands, own: integrals.by_nested_sampling(
-            integrands, [[seed, i] for i in own]
-        )
 
     def _table(self, objects: Measured, expected_count: float) -> Any:
         ndim, errors = self.domain.ndim, np.sqrt(np.einsum("nii->in", objects.covariance))
@@ -259,7 +237,7 @@ class SourceDetector(Estimator):
             {name: (objects.mean[:, column], errors[column]) for column, name in names},
             snr=objects.snr,
             log_bayes=objects.log_bayes,
-            probability=expit(objects.log_bayes + math.log(expected_count)),
+            probability=_probabilities(objects, expected_count),
             flags=objects.flags,
             wcs=self.wcs,
         )
@@ -267,14 +245,8 @@ class SourceDetector(Estimator):
         return table
 
 
-def _in_data_units(measured: Measured, population: Population, unit: float) -> Measured:
-    scales = np.ones(measured.mean.shape[1])
-    scales[[population.space.ndim, -1]] = unit
-    return replace(
-        measured,
-        mean=measured.mean * scales,
-        covariance=measured.covariance * np.outer(scales, scales),
-    )
+def _probabilities(measured: Measured, expected_count: float) -> Array:
+    return expit(measured.log_bayes + math.log(expected_count))
 
 
 def _warn_unsettled(flags: Array) -> bool:

@@ -27,15 +27,17 @@ class Listing(NamedTuple):
 
 
 def listing(
-    residual: Residual, search: Search, least_log_odds: float, by_peaks: bool, integrate: Integrate
+    residual: Residual,
+    search: Search,
+    log_density: float,
+    least_log_odds: float,
+    by_peaks: bool,
+    integrate: Integrate,
 ) -> Listing:
     """Every object whose rough odds reach `least_log_odds`."""
     population, accepted = residual.population, search.accepted
-    count, labels = len(accepted.rows), object_labels(population, accepted.rows, by_peaks)
-    search.count_objects(labels)
-    doubtful = search.doubtful.take(
-        search.doubtful.log_evidence + search.log_density > least_log_odds
-    )
+    count, labels = len(accepted.rows), search.labels
+    doubtful = search.doubtful.take(search.doubtful.log_evidence + log_density > least_log_odds)
     is_part = np.bincount(labels)[labels] > 1
     found = Candidates.joined([accepted, doubtful])
     everyone = object_labels(population, found.rows, by_peaks)
@@ -47,7 +49,7 @@ def listing(
     if wanted.any():
         # A hidden companion shares its host's peak, so `by_peaks` it is part of the same row.
         singles, listed = measure(
-            residual, found, count, wanted, search.log_density, integrate, not by_peaks
+            residual, found, count, wanted, log_density, integrate, not by_peaks
         )
         # A doubtful candidate may be another's double, or a second try at an accepted source.
         is_accepted = np.flatnonzero(wanted) < count

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ift.inference.detection.companions import with_companions
 from ift.inference.detection.integrals import Integrals, Integrands
 from ift.inference.detection.likelihood import LocalLikelihood
 from ift.inference.detection.neighbours import overlapping
-from ift.inference.detection.objects import Measured
+from ift.inference.detection.objects import Measured, concentric
 from ift.inference.detection.population import Population
 from ift.inference.detection.scenes import Residual, Scenes, by_size
 from ift.inference.detection.search import BLENDED, LARGEST_GROUP
@@ -22,7 +23,7 @@ from ift.runtime import Array
 _STRAYED = 2.5
 
 Integrate = Callable[[Integrands, Array], Integrals]
-"""Takes the integrands and the numbers of their sources."""
+"""Takes the integrands and the centres of their patches."""
 
 
 def measure(
@@ -53,7 +54,7 @@ def measure(
         integrands, fitted, correction = _integrands(
             population, scenes, amplitudes, own < subtracted, log_density
         )
-        result = integrate(integrands, own)
+        result = integrate(integrands, scenes.centres)
         flags = SourceFlag.BLENDED.value * (scenes.members.shape[1] > 1)
         flags += SourceFlag.AT_LIMIT.value * result.at_limit
         flags += SourceFlag.UNSETTLED.value * ~result.converged
@@ -65,13 +66,10 @@ def measure(
             shifts[:] = population.space.moved(scenes.centres, shifts)
             return Measured(mean, covariance, result.snr, log_bayes, flags)
 
-        moments = [(result.mean, result.covariance)] * 2
+        alone = averaged = placed(result.mean, result.covariance)
         if companions:
-            moments[1] = with_companions(integrands, fitted, result, log_density)
-        if scenes.members.shape[1] > 1:
-            joint = population.measures(fitted.points, fitted.amplitudes)[:, 0]
-            moments = [_tethered(*pair, joint, own < subtracted) for pair in moments]
-        return own, placed(*moments[0]), placed(*moments[1])
+            averaged = placed(*with_companions(integrands, fitted, result, log_density))
+        return own, alone, averaged
 
     # A faint source may be larger than its best fit, and elsewhere.
     reaches = population.reaches(rows) * (1 + np.minimum(2 / found.snr, 0.5))
@@ -79,18 +77,32 @@ def measure(
         *residual.on_scenes(work, rows, reaches, groups, centred_on_first=True), strict=True
     )
     order = np.argsort(np.concatenate(places))
-    return Measured.joined(alone)[order], Measured.joined(averaged)[order]
+    joint, in_model = rows[everyone], everyone < subtracted
+    return (
+        _tethered(population, Measured.joined(alone)[order], joint, in_model),
+        _tethered(population, Measured.joined(averaged)[order], joint, in_model),
+    )
 
 
-def _tethered(mean: Array, covariance: Array, joint: Array, in_model: Array) -> tuple[Array, Array]:
-    """The moments about the `joint` fit, for blended sources whose flux has strayed far from it.
+def _tethered(population: Population, found: Measured, joint: Array, in_model: Array) -> Measured:
+    """The moments about the `joint` fit, for blended sources that have strayed far from it.
 
-    Such a source has taken more from its neighbours than they can give linearly, and as they may
-    do the same, their rows would count that light twice.
+    One has taken more flux from its neighbours than they can give linearly, and as they may do
+    the same, their rows would count that light twice. Or two have traded places in their
+    integrals, so that both means lie at the middle of the pair.
     """
-    has_strayed = in_model & ((mean - joint)[:, -1] ** 2 > _STRAYED**2 * covariance[:, -1, -1])
-    shift = (mean - joint) * has_strayed[:, None]
-    return mean - shift, covariance + shift[:, None] * shift[..., None]
+    space, joint = population.space, np.column_stack([joint, population.fluxes(joint)])
+    shift = found.mean - joint
+    population.positions(shift)[:] = space.offsets(*map(population.positions, (joint, found.mean)))
+    strayed = shift[:, -1] ** 2 > _STRAYED**2 * found.covariance[:, -1, -1]
+    strayed[in_model] |= concentric(population, found.rows[in_model])
+    strayed &= in_model & (found.flags & SourceFlag.BLENDED > 0)
+    shift *= strayed[:, None]
+    return replace(
+        found,
+        mean=np.where(strayed[:, None], joint, found.mean),
+        covariance=found.covariance + shift[:, None] * shift[..., None],
+    )
 
 
 def _integrands(

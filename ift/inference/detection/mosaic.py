@@ -17,7 +17,7 @@ from ift.spaces.tiles import Tile
 T = TypeVar("T")
 
 _TILE_CELLS, _MOST_CELLS = 1 << 22, 1 << 26
-# What steers the work on every tile is learnt from tiles with about this many cells in all.
+# What steers the work on every tile is learnt from all, or in a larger image from this many cells.
 _PILOT_CELLS = 1 << 25
 
 
@@ -55,6 +55,10 @@ def usual_side(space: Space) -> int:
     return round(_TILE_CELLS ** (1 / len(space.shape)))
 
 
+def fit_in_memory(tiles: Sequence[Tile]) -> bool:
+    return all(tile.space.size <= _MOST_CELLS for tile in tiles)
+
+
 def each_tile(
     work: Callable[[Tile, Layers], T],
     tiles: Sequence[Tile],
@@ -63,7 +67,8 @@ def each_tile(
     description: str,
 ) -> Iterator[T]:
     """The results of `work` on the tiles and their parts of the layers, in order."""
-    if (cells := max((tile.space.size for tile in tiles), default=0)) > _MOST_CELLS:
+    if not fit_in_memory(tiles):
+        cells = max(tile.space.size for tile in tiles)
         raise ValueError(
             f"a tile with its margins has {cells:,} cells, and the limit is {_MOST_CELLS:,}: "
             "choose smaller tiles, or a smaller largest radius"
@@ -86,7 +91,9 @@ def contents(tile: Tile, layers: Layers) -> Contents:
 
 
 def pilot_of(tiles: Sequence[Tile]) -> list[Tile]:
-    """All of a few tiles, or a fixed random choice of many."""
+    """All tiles of an image that could be searched whole, or else a fixed random choice."""
+    if sum(tile.core_cells for tile in tiles) <= _MOST_CELLS:
+        return list(tiles)
     count = math.ceil(_PILOT_CELLS * len(tiles) / sum(tile.space.size for tile in tiles))
     return [tiles[i] for i in np.sort(np.random.default_rng(0).permutation(len(tiles))[:count])]
 

@@ -30,9 +30,9 @@ def close_pairs(
     first = second = np.empty(0, int)
     if len(a) and len(b):
         # Each pair is found from its larger member, so that one large source slows nothing.
-        own, other = _within(space, a, b, np.sqrt(2) * within * a_sizes)
+        own, other = inside(space, a, b, np.sqrt(2) * within * a_sizes)
         larger = a_sizes[own] >= b_sizes[other]
-        back_own, back_other = _within(space, b, a, np.sqrt(2) * within * b_sizes)
+        back_own, back_other = inside(space, b, a, np.sqrt(2) * within * b_sizes)
         back = b_sizes[back_own] > a_sizes[back_other]
         first, second = np.r_[own[larger], back_other[back]], np.r_[other[larger], back_own[back]]
     squares = a_sizes[first] ** 2 + b_sizes[second] ** 2
@@ -66,12 +66,12 @@ def strongest_locally(pairs: Pairs, strength: Array) -> Array:
 
 
 def grouped(pairs: Pairs, count: int, largest: int) -> Array:
-    """A label for each source. The closest are joined first, up to `largest` in a group."""
+    """For each source the first of its group. The closest are joined first, up to `largest`."""
     labels = list(range(count))
     members: dict[int, list[int]] = {}
     order = np.argsort(-pairs.overlap, kind="stable")
     for i, j in zip(pairs.first[order].tolist(), pairs.second[order].tolist(), strict=True):
-        a, b = labels[i], labels[j]
+        a, b = sorted((labels[i], labels[j]))
         joined = members.get(a, [a]) + members.get(b, [b])
         if a != b and len(joined) <= largest:
             members[a] = joined
@@ -94,7 +94,8 @@ def coloured(first: Array, second: Array, needs: Array) -> Array:
     return colours
 
 
-def _within(space: Space, centres: Array, points: Array, radii: Array) -> tuple[Array, Array]:
+def inside(space: Space, centres: Array, points: Array, radii: Array) -> tuple[Array, Array]:
+    """The indices of every pair of a centre and a point within its radius."""
     found = KDTree(space.embed(points)).query_ball_point(space.embed(centres), radii)
     counts = np.fromiter(map(len, found), int, len(found))
     return np.repeat(np.arange(len(found)), counts), np.fromiter(itertools.chain(*found), int)

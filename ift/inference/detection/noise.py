@@ -65,6 +65,15 @@ class WhiteNoise:
         for patches, rows in stamps:
             patches.add(-rows * patches.take(self.weights), weighted)
 
+    def best_weights(self, population: Population, rows: Array) -> Array:
+        """The largest weight that each source reaches."""
+        best = np.full(len(rows), self.weights.flat[0])
+        if compact(self.weights).size > 1:
+            for some, reach in population.batches(population.reaches(rows)):
+                patches = self.space.patches(population.positions(rows[some]), reach)
+                best[some] = patches.take(self.weights).max(axis=1)
+        return best
+
     def kinds(
         self, population: Population, centres: Array, reach: float
     ) -> Iterator[tuple[Any, float, Kind]]:

@@ -51,7 +51,7 @@ def object_labels(sources: Sources, rows: Array, by_peaks: bool) -> Array:
     own, other = pairs.first, pairs.second
     positions, widths = sources.positions(rows), sources.widths(rows)
     distances = sources.space.distance(positions[own], positions[other])
-    joined = distances < _CONCENTRIC * np.minimum(widths[own], widths[other])
+    joined = _are_concentric(sources, rows[own], rows[other])
     if by_peaks and len(own):
         # Peaks within the core of something larger are its structure, as in a saturated star.
         fluxes = np.abs(sources.fluxes(rows))
@@ -70,6 +70,12 @@ def object_labels(sources: Sources, rows: Array, by_peaks: bool) -> Array:
         joined |= rises & (slope == steepest[own])
     links = coo_array((np.ones(joined.sum()), (own[joined], other[joined])), (len(rows),) * 2)
     return connected_components(links, directed=False)[1]
+
+
+def concentric(sources: Sources, rows: Array) -> Array:
+    """Which rows share their centre with another."""
+    own, other = overlapping(sources, rows, None, _CONCENTRIC)[:2]
+    return np.isin(np.arange(len(rows)), own[_are_concentric(sources, rows[own], rows[other])])
 
 
 def summed(sources: Sources, rows: Array, labels: Array) -> Array:
@@ -104,6 +110,11 @@ def roughly_measured(sources: Sources, rows: Array, snr: Array, flags: Array) ->
     covariance = (errors / snr[:, None])[..., None] ** 2 * np.eye(mean.shape[1])
     log_bayes = snr**2 / 2 + np.log((widths / snr) ** ndim / (snr**2 * sources.space.volume))
     return Measured(mean, covariance, snr * np.sign(mean[:, ndim]), log_bayes, flags)
+
+
+def _are_concentric(sources: Sources, a: Array, b: Array) -> Array:
+    distances = sources.space.distance(sources.positions(a), sources.positions(b))
+    return distances < _CONCENTRIC * np.minimum(sources.widths(a), sources.widths(b))
 
 
 def _light_on_paths(sources: Sources, rows: Array, own: Array, other: Array) -> Array:

@@ -12,6 +12,7 @@ from ift.inference.detection.sensitivity import Sensitivity
 from ift.inference.detection.sky import Sky
 from ift.inference.detection.sources import Sources
 from ift.runtime import Array
+from ift.spaces import Space
 
 # Lengths here are in cells.
 _TRIAL_RADII, _POINT_RADIUS = (0.6, 12.0), 0.1
@@ -21,10 +22,14 @@ _FAINTEST_SNR, _CLEAR_SNR, _FEWEST_CLEAR = 4.0, 6.0, 5
 def estimate_priors(
     sources: Sources, values: Array, sky: Sky, radius: Uniform | None = None
 ) -> tuple[Uniform, Uniform]:
-    unit, radii = noise_on(sources.space, sky.noise, np.isfinite(values)).unit, np.empty(0)
+    unit, radii = typical_noise(sources.space, values, sky), np.empty(0)
     if radius is None:
         radii = sources.shapes(clear_peaks(sources, values, sky, sources.space.size))[0]
     return priors_for(sources, unit, float(np.nanmax(values)), radii, radius)
+
+
+def typical_noise(space: Space, values: Array, sky: Sky) -> float:
+    return noise_on(space, sky.noise, np.isfinite(values)).unit
 
 
 def clear_peaks(sources: Sources, values: Array, sky: Sky, whole_size: int) -> Array:

@@ -19,8 +19,6 @@ T = TypeVar("T")
 
 # Sources are subtracted down to this many σ in a cell.
 _FAINTEST = 1e-3
-# The calls for one more batch cost about this share of the arithmetic of a full one.
-_SPARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Scenes:
         shifts, widths = self.points[..., :ndim], scales[..., :ndim]
         least, most = (x[:, None] - shifts for x in population.space.margins(self.centres))
         seen = self.local.weights > 0
-        if not seen.all():
+        if (holed := ~seen.all(axis=1)).any():
             # Looking along each axis tells an edge from a hole, which a source may lie in.
             offsets = arguments(self.local.offsets, shifts, [])[0]
             offsets = [x.reshape(*shifts.shape[:2], -1) for x in np.broadcast_arrays(*offsets)]
@@ -52,8 +50,8 @@ class Scenes:
             for axis, offset in enumerate(offsets):
                 across = [np.abs(other) < half for other in offsets if other is not offset]
                 band = reduce(np.logical_and, across, seen[:, None])
-                least[..., axis] = np.where(band, offset, 0).min(axis=2)
-                most[..., axis] = np.where(band, offset, 0).max(axis=2)
+                least[holed, :, axis] = np.where(band, offset, 0).min(axis=2)[holed]
+                most[holed, :, axis] = np.where(band, offset, 0).max(axis=2)[holed]
         low, high, past = np.zeros(scales.shape), np.ones(scales.shape), population.smallest_width
         low[..., :ndim] = shifts + np.clip(least - past, -shift * widths, -1e-3 * widths)
         high[..., :ndim] = shifts + np.clip(most + past, 1e-3 * widths, shift * widths)
@@ -70,7 +68,8 @@ class Residual:
         """Put the `old` sources back, and subtract the `new`."""
         population, rows = self.population, np.concatenate([old, new])
         population.amplitudes(rows)[: len(old)] *= -1
-        level = _FAINTEST / np.maximum(np.abs(population.amplitudes(rows)), 1)
+        heights = population.amplitudes(rows) * np.sqrt(self.noise.best_weights(population, rows))
+        level = _FAINTEST / np.maximum(np.abs(heights), 1)
         self.noise.subtract(population.stamps(rows, level), self.weighted)
 
     def on_scenes(
@@ -86,7 +85,7 @@ class Residual:
         sites, contents = [], []
         # Sums that factorise need no template for each parameter.
         factorise = self.noise.is_local and isinstance(population.profile, Gaussian)
-        depth, spare = (1, _SPARE) if factorise else (rows.shape[1], 0)
+        depth = 1 if factorise else rows.shape[1]
         for members in groups:
             positions = population.positions(rows[members])
             offsets, spans = space.offsets(positions[:, :1], positions), reaches[members][..., None]
@@ -95,7 +94,7 @@ class Residual:
             extents = (np.abs(offsets - middle[:, None]) + spans).max(axis=(1, 2))
             centres = space.moved(positions[:, 0], middle)
             points = population.to_points(rows[members], centres[:, None])
-            for batch, least in population.batches(extents, members.shape[1] * depth, spare):
+            for batch, least in population.batches(extents, members.shape[1] * depth):
                 for alike, reach, kind in self.noise.kinds(population, centres[batch], least):
                     some = batch[alike]
                     patches = space.patches(centres[some], reach)

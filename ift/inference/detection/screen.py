@@ -1,5 +1,6 @@
 """Matched filters over the whole field, which propose candidates."""
 
+import itertools
 import math
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ift.inference.detection.candidates import Candidates
-from ift.inference.detection.neighbours import overlapping, strongest_locally
+from ift.inference.detection.neighbours import inside, overlapping, strongest_locally
 from ift.inference.detection.noise import WhiteNoise
 from ift.inference.detection.population import Population
 from ift.inference.detection.ranges import AmplitudePosterior
@@ -40,8 +41,19 @@ class Screen:
         ]
 
     def peaks(self, weighted: Array, near: Array | None = None) -> Candidates:
-        """The peaks of each filter in N⁻¹d; everywhere, or at least `near` some sources."""
-        return Candidates.joined(level.peaks(weighted, near, self._reach) for level in self._levels)
+        """The peaks of each filter in N⁻¹d; everywhere, or where it reaches the sources `near`."""
+        population = self._population
+        if near is None:
+            return Candidates.joined(
+                level.peaks(weighted, level.bank.tiles) for level in self._levels
+            )
+        centres, radii = population.positions(near), population.reaches(near) + self._reach
+        found = Candidates.joined(
+            level.peaks(weighted, level.bank.tiles_near(centres, radii)) for level in self._levels
+        )
+        # The tiles hold more, and where they end has nothing to do with the data.
+        close = inside(population.space, centres, population.positions(found.rows), radii)[1]
+        return found.take(np.unique(close))
 
     def distinct(self, peaks: Candidates) -> Candidates:
         """The peak of the highest rough evidence at each place."""
@@ -62,21 +74,19 @@ class _Level:
     ) -> None:
         self._population, self._filters = population, filters
         reach = float(population.reaches(filters, 1e-2).max())
-        self._bank, self._square_bank = (
+        self.bank, self._square_bank = (
             population.space.filter_bank(
                 [partial(_kernel, population, row, power) for row in filters], reach
             ).coarsened(side)
             for power in (1, 2)
         )
-        self._weights = self._bank.binned(noise.weights)
+        self.bank.tiles = _interlocked(self.bank.tiles)
+        self._weights = self.bank.binned(noise.weights)
         self._gains = sensitivity.gain(population.shapes(filters)[0])
         self._known_norms: dict[int, Array] = {}
 
-    def peaks(self, weighted: Array, near: Array | None, beyond: float) -> Candidates:
-        population, bank = self._population, self._bank
-        tiles = bank.tiles
-        if near is not None:
-            tiles = bank.tiles_near(population.positions(near), population.reaches(near) + beyond)
+    def peaks(self, weighted: Array, tiles: list[Any]) -> Candidates:
+        population, bank = self._population, self.bank
         parts = in_threads(partial(self._in_tile, bank.binned(weighted)), tiles)
         filters, positions, match, norm = map(np.concatenate, zip(*parts, strict=True))
         rows, snr = self._filters[filters], np.abs(match) / np.sqrt(norm)
@@ -92,15 +102,21 @@ class _Level:
 
     def _in_tile(self, weighted: Array, tile: Any) -> tuple[Array, ...]:
         """The filter, position, t†N⁻¹d and t†N⁻¹t of each peak."""
-        bank, prior, seen = self._bank, self._population.amplitude, self._weights[tile] > 0
+        bank, prior, seen = self.bank, self._population.amplitude, self._weights[tile] > 0
         match = cropped(bank.sums(bank.around(weighted, tile)), tile)
         norm, inverse_error = (cropped(part, tile) for part in self._norms(tile))
         snr = match * inverse_error
         snr = snr if prior.low >= 0 else -snr if prior.high <= 0 else np.abs(snr)
         index, shifts, rise = _summits(snr if seen.all() else snr * seen)
+        # A cell on the rim lacks a neighbour here, and is judged in the next tile.
+        own = np.ones(len(rise), bool)
+        for line, cut, size in zip(index[1:], tile, bank.space.shape, strict=True):
+            own &= (line > 0) | (cut.start == 0)
+            own &= (line + cut.start < cut.stop - 1) | (cut.stop == size)
+        index = tuple(line[own] for line in index)
         cells = [line + cut.start for line, cut in zip(index[1:], tile, strict=True)]
-        positions = bank.positions(cells, shifts)
-        return index[0], positions, match[index] * rise, norm[index].astype(float)
+        positions = bank.positions(cells, shifts[own])
+        return index[0], positions, match[index] * rise[own], norm[index].astype(float)
 
     def _norms(self, tile: Any) -> Any:
         """t†N⁻¹t in a tile, and one over its root. Most tiles have the same."""
@@ -133,6 +149,16 @@ def signal_to_noise(population: Population, noise: WhiteNoise, data: Array, radi
     return match / np.sqrt(norm)
 
 
+def _interlocked(tiles: list[Any]) -> list[Any]:
+    """Tiles of the same size that share two cells with each neighbour."""
+    axes = []
+    for first, last in zip(tiles[0], tiles[-1], strict=True):
+        side, size = first.stop, last.stop
+        starts = range(0, size - 2, side - 2) if side < size else [0]
+        axes.append([slice(at, min(at + side, size)) for at in starts])
+    return list(itertools.product(*axes))
+
+
 def _kernel(population: Population, row: Array, power: int, offsets: Any) -> Array:
     return population.profile(offsets, population.shapes(row)) ** power
 
@@ -157,7 +183,7 @@ def _summits(snr: Array) -> tuple[tuple[Array, ...], Array, Array]:
     above = values[cells + steps * (lines < np.array(snr.shape[1:])[:, None] - 1)]
     tops = (values[cells] >= np.maximum(below, above)).all(axis=0)
     below, above = (side[:, tops] / values[cells[tops]].astype(float) for side in (below, above))
-    # At the end of a tile or beside a hole there is no curve to follow.
+    # At an edge or beside a hole there is no curve to follow.
     known = (np.minimum(below, above) > 0.1) & (np.maximum(below, above) < 1)
     below, above = (np.log(np.where(known, side, 0.5)) for side in (below, above))
     shifts = (below - above) / (2 * (below + above))

@@ -1,11 +1,10 @@
 """Finds the most probable set of sources, by proposing, fitting jointly and pruning in rounds."""
 
-import math
-
 import numpy as np
 
 from ift.inference.detection.candidates import Candidates
 from ift.inference.detection.neighbours import coloured, grouped, overlapping, touched
+from ift.inference.detection.objects import object_labels
 from ift.inference.detection.scenes import Residual, by_size
 from ift.inference.detection.screen import Screen
 from ift.inference.detection.sensitivity import COUNTED_SNR, Sensitivity
@@ -24,62 +23,60 @@ _MOST_ROUNDS = 30
 class Search:
     """`accepted` sources are subtracted from the residual; `doubtful` ones have odds under 1.
 
-    `unsettled` are the rows that were still changing when the search gave up.
+    `unsettled` are the rows that were still changing when the search gave up. Accepted components
+    of one object have equal `labels`. `counted` are the objects that the count goes by: the
+    screen's peaks at first, and after `run` the fitted ones.
     """
 
-    def __init__(
-        self, residual: Residual, expected_count: float | None, least_log_odds: float
-    ) -> None:
+    def __init__(self, residual: Residual, least_log_odds: float, by_peaks: bool) -> None:
         self._residual, self._population = residual, residual.population
-        self._given_count, self._least = expected_count, least_log_odds
+        self._least, self._by_peaks = least_log_odds, by_peaks
         self.sensitivity = Sensitivity(self._population, residual.noise)
         self._screen = Screen(self._population, residual.noise, self.sensitivity)
-        peaks = self._screen.peaks(residual.weighted)
+        self._peaks = peaks = self._screen.peaks(residual.weighted)
         self.accepted = self.doubtful = peaks.take(slice(0))
-        self._count(self._screen.distinct(peaks.take(peaks.snr > COUNTED_SNR)))
-        new, stale = self._screen.distinct(self._promising(peaks)).rows, np.zeros(0, bool)
+        self.counted = self._screen.distinct(peaks.take(peaks.snr > COUNTED_SNR))
+
+    def run(self, log_density: float) -> None:
+        """Search once, for this number of sources per unit volume.
+
+        It stays fixed, so that what becomes of a source depends only on the data near it.
+        """
+        self._log_density = log_density
+        new, stale = self._screen.distinct(self._promising(self._peaks)).rows, np.zeros(0, bool)
         self._tried = new
         with progress_bar("fitting sources") as bar:
             for number in range(_MOST_ROUNDS):
                 # Overlapping groups creep towards their optimum, so the demands fall with time.
                 outcome = self._round(new, stale, tolerance=0.5 * 1.3**number)
                 self.accepted, self.doubtful = outcome.kept, self._promising(outcome.dropped)
-                self._count(Candidates.joined([self.accepted, self.doubtful]))
                 self.unsettled = self.accepted.rows[outcome.changed]
                 if not outcome.changed.any():
                     break
                 new, stale = self._proposals(outcome), self._stale(outcome)
                 bar.update()
-
-    @property
-    def log_density(self) -> float:
-        return math.log(self.expected_count / self._population.space.volume)
-
-    @property
-    def log_bayes(self) -> float:
-        """ln(Z / Z₀) of the population, from the clear detections taken as independent."""
-        found = Candidates.joined([self.accepted, self.doubtful])
-        return self.sensitivity.log_bayes(found, self.expected_count)
-
-    def count_objects(self, labels: Array) -> None:
-        """Infer the count anew, with the accepted components that share a label as one source."""
+        self.labels = object_labels(self._population, self.accepted.rows, self._by_peaks)
         order = np.argsort(-self.accepted.snr, kind="stable")
-        leading = order[np.unique(labels[order], return_index=True)[1]]
-        self._count(Candidates.joined([self.accepted.take(leading), self.doubtful]))
+        leading = order[np.unique(self.labels[order], return_index=True)[1]]
+        self.counted = Candidates.joined([self.accepted.take(leading), self.doubtful])
 
-    def _count(self, found: Candidates) -> None:
-        self.counted = found
-        self.expected_count = self._given_count or self.sensitivity.expected_count(found)
+    @property
+    def inferred_count(self) -> float:
+        return self.sensitivity.expected_count(self.counted)
+
+    def log_bayes(self, count: float) -> float:
+        """ln(Z / Z₀) of the population, from the clear detections taken as independent."""
+        return self.sensitivity.log_bayes(Candidates.joined([self.accepted, self.doubtful]), count)
 
     def _promising(self, found: Candidates) -> Candidates:
-        return found.take(found.log_evidence + self.log_density > self._least)
+        return found.take(found.log_evidence + self._log_density > self._least)
 
     def _proposals(self, outcome: Outcome) -> Array:
         """Candidates round the sources that changed. They replace earlier tries at their places."""
         population, changed = self._population, self.unsettled
         found = self._promising(self._screen.peaks(self._residual.weighted, changed))
         peaks = self._screen.distinct(found).rows
-        # A peak that a stronger one hid from the screen has its turn now, however far away it is.
+        # A peak that a stronger one hid from the screen has its turn now, even if it is not felt.
         pairs = overlapping(population, peaks, self._tried, _SAME)
         untried = ~np.isin(np.arange(len(peaks)), pairs.first[pairs.overlap > _ALIKE])
         peaks = peaks[untried | touched(population, peaks, changed, _FELT)]
@@ -100,10 +97,12 @@ class Search:
     def _round(self, new: Array, stale: Array, tolerance: float) -> Outcome:
         """Settle every group that has a new or stale member."""
         population, rows = self._population, np.concatenate([self.accepted.rows, new])
-        is_old = np.arange(len(rows)) < len(stale)
+        # The order decides whose turn is first, so it goes by place and not by earlier batches.
+        order = np.lexsort(population.positions(rows).T)
+        rows, is_old = rows[order], order < len(stale)
         pairs = overlapping(population, rows, None, BLENDED)
         labels = grouped(pairs, len(rows), LARGEST_GROUP)
-        due = np.isin(labels, labels[np.r_[stale, np.ones(len(new), bool)]])
+        due = np.isin(labels, labels[np.r_[stale, np.ones(len(new), bool)][order]])
         # Groups that share light take turns, or each would claim the same residual.
         strong = (pairs.overlap > _STRONG_OVERLAP) & due[pairs.first] & due[pairs.second]
         ends = labels[pairs.first[strong]], labels[pairs.second[strong]]
@@ -111,11 +110,10 @@ class Search:
 
         resting = np.flatnonzero(~due)
         quiet = np.zeros(len(resting), bool)
-        outcomes = [
-            Outcome(self.accepted.take(resting), resting, quiet, quiet, self.doubtful, new[:0])
-        ]
+        unmoved = self.accepted.take(order[resting])
+        outcomes = [Outcome(unmoved, resting, quiet, quiet, self.doubtful, new[:0])]
         settle = Settle(
-            population, population.amplitudes(rows) * is_old, self.log_density, tolerance
+            population, population.amplitudes(rows) * is_old, self._log_density, tolerance
         )
         reaches = population.reaches(rows)
         for turn in np.unique(turns[labels[due]]):

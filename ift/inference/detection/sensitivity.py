@@ -10,20 +10,21 @@ from ift.inference.detection.candidates import Candidates
 from ift.inference.detection.noise import WhiteNoise
 from ift.inference.detection.population import Population
 from ift.runtime import Array
+from ift.spaces.arrays import chunks, compact
 
 COUNTED_SNR = 4.0
+_LEAST_SHARE = 1e-3
 
 
 class Sensitivity:
     """The signal-to-noise that sources have away from edges, and so how many there must be."""
 
     def __init__(self, population: Population, noise: WhiteNoise) -> None:
-        self._population, space = population, population.space
+        self._population = population
         self._radii = np.geomspace(population.radius.low, population.radius.high, 6)
-        cells = _some_cells(space.size)
-        self._weights = noise.weights[np.unravel_index(cells, space.shape)]
+        self._weights = noise.weights
         rows = population.typical(self._radii)
-        population.positions(rows)[:] = self._well_covered(noise, cells, rows[-1])
+        population.positions(rows)[:] = self._well_covered(noise, rows[-1])
         self._gains = noise.gains(population, rows)
         self._norms = self._gains * [
             np.sum(next(population.stamps(r[None], 1e-3))[1] ** 2) for r in rows
@@ -48,13 +49,23 @@ class Sensitivity:
 
     def share(self, weights: Array) -> float:
         """The share of sources that are clear detections, on cells of these weights."""
+        # Every cell counts, so that the shares of tiles add up to that of the whole.
+        weights = compact(weights)
+        if (most := weights.max()) == 0:
+            return 0.0
+        least = weights.min(initial=most, where=weights > 0)
+        levels = np.geomspace(least, most, 1 + math.ceil(12 * math.log(most / least)))
+        shares = self._clear_shares(levels)
+        parts = (weights[rows] for rows in chunks(len(weights), weights[0].size))
+        return float(sum(np.interp(w[w > 0], levels, shares).sum() for w in parts) / weights.size)
+
+    def _clear_shares(self, weights: Array) -> Array:
         population, quantiles = self._population, (np.arange(48) + 0.5) / 48
-        weights = np.quantile(weights.flat[_some_cells(weights.size)], quantiles)[:, None, None]
         norms = self._between(self._norms, population.radius.value(quantiles))[:, None]
-        squares = weights * norms * population.amplitude.value(quantiles) ** 2
+        squares = weights[:, None, None] * norms * population.amplitude.value(quantiles) ** 2
         # Each fitted parameter adds about one to the square of a faint source's signal-to-noise.
         observed = np.sqrt(squares + population.space.ndim + len(population.profile.extras) + 0.5)
-        return max(float(np.mean(ndtr(observed - COUNTED_SNR) * (weights > 0))), 1e-3)
+        return ndtr(observed - COUNTED_SNR).mean(axis=(1, 2))
 
     @cached_property
     def _clear_share(self) -> float:
@@ -63,9 +74,10 @@ class Sensitivity:
     def _between(self, table: Array, radii: Array) -> Array:
         return np.exp(np.interp(np.log(radii), np.log(self._radii), np.log(table)))
 
-    def _well_covered(self, noise: WhiteNoise, cells: Array, largest: Array) -> Array:
+    def _well_covered(self, noise: WhiteNoise, largest: Array) -> Array:
         space = self._population.space
-        trials = np.r_[cells[self._weights > 0][::31], np.argmax(noise.seen)]
+        cells = np.linspace(0, space.size - 1, min(space.size, 1999)).astype(int)
+        trials = np.r_[cells[noise.seen.flat[cells]][::31], np.argmax(noise.seen)]
         positions = space.cell_positions(trials)
         rows = np.repeat(largest[None], len(trials), axis=0)
         self._population.positions(rows)[:] = positions
@@ -79,9 +91,5 @@ def expected_count(log_bayes: Array, share: float) -> float:
     count = len(log_bayes) + 0.5
     for _ in range(50):
         # The half is Jeffreys' prior on a Poisson mean.
-        count = (expit(log_bayes + math.log(count)).sum() + 0.5) / share
+        count = (expit(log_bayes + math.log(count)).sum() + 0.5) / max(share, _LEAST_SHARE)
     return float(count)
-
-
-def _some_cells(size: int) -> Array:
-    return np.linspace(0, size - 1, min(size, 1999)).astype(int)

@@ -36,6 +36,10 @@ class Overall(NamedTuple):
     width: float
     """That of the local means."""
     is_uneven: bool
+    cuts: tuple[tuple[float, float], ...] = ()
+    """For each round of clipping, the centre and σ of the smoothed cells that hold no source."""
+    is_pooled: bool = False
+    """Whether all this is an average over tiles, which may not suit each of them."""
 
 
 @dataclass(frozen=True)
@@ -101,12 +105,22 @@ def differ(low: float, high: float, doubt: float = 0.0) -> bool:
     return bool(high > low * (_UNEVEN + doubt))
 
 
-def _with_sigma(background: Array, sigma: Any, seen: Array, width: float) -> Sky:
+def _with_sigma(background: Array, sigma: Any, seen: Array, width: float, cuts: Any = ()) -> Sky:
     everywhere = np.broadcast_to(sigma, seen.shape)
     some = _sample(everywhere, seen)
-    return Sky(
-        background, everywhere, Overall(float(np.median(some)), 1.0, width, bool(np.ptp(some)))
-    )
+    overall = Overall(float(np.median(some)), 1.0, width, bool(np.ptp(some)), cuts)
+    return Sky(background, everywhere, overall)
+
+
+def _shared_cut(
+    centre: float, spread: float, whole: Overall | None, number: int
+) -> tuple[float, float]:
+    """The whole image's cut, unless that is an average which is far from this part's own."""
+    if whole is None:
+        return centre, spread
+    shared = whole.cuts[number]
+    is_far = abs(centre - shared[0]) > spread or differ(*sorted((spread, shared[1])))
+    return (centre, spread) if whole.is_pooled and is_far else shared
 
 
 def _estimate(
@@ -127,9 +141,12 @@ def _estimate(
     residual = np.zeros(space.shape, np.float32)
     np.divide(values - background, unit, out=residual, where=seen, casting="same_kind")
     empty, level = seen, np.zeros((), np.float32)
-    for _ in range(_CLIPPINGS):
+    cuts = []
+    for number in range(_CLIPPINGS):
         smooth = small(residual - level, seen)
         centre, spread = _lower_normal(_sample(smooth, seen))
+        cuts.append(_shared_cut(unit * centre, unit * spread, whole, number))
+        centre, spread = (value / unit for value in cuts[-1])
         bright = seen & (np.abs(smooth - centre) > 3.5 * spread + 1e-6)
         empty = seen & (small(bright, seen) < 0.02)
         empty = empty if empty.sum() > 0.05 * seen.sum() else seen
@@ -139,7 +156,7 @@ def _estimate(
     if constant is not None:
         background = np.broadcast_to(constant, space.shape)
     if sigma is not None:
-        return _with_sigma(background, sigma, seen, width)
+        return _with_sigma(background, sigma, seen, width, tuple(cuts))
 
     scatter = float(np.std(_sample(residual, empty)))
     if not unit * scatter > 1e-10 * np.abs(_sample(values, seen)).max():
@@ -156,9 +173,10 @@ def _estimate(
         scatter, excess = whole.sigma / unit, whole.excess
         low, high = min(low, scatter), max(high, scatter)
     uneven = differ(low, high, 4 / math.sqrt((3.5 * width) ** space.ndim))
-    uneven |= whole is not None and whole.is_uneven
+    if whole is not None:
+        uneven = whole.is_uneven or (uneven and whole.is_pooled)
     noise = unit * excess * (local.astype(float) if uneven else scatter)
-    return Sky(background, noise, Overall(unit * scatter, excess, width, uneven))
+    return Sky(background, noise, Overall(unit * scatter, excess, width, uneven, tuple(cuts)))
 
 
 def _lower_normal(values: Array) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """Sources as rows of (position..., amplitude, radius, extras...), and the fields they make."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -56,27 +55,17 @@ class Sources:
         values = evaluate(*arguments(patches.offsets, shifts, shapes))
         return values.reshape(*shifts.shape[:2], -1)
 
-    def batches(
-        self, reaches: Array, depth: float = 1, spare: float = 0
-    ) -> Iterator[tuple[Array, float]]:
+    def batches(self, reaches: Array, depth: float = 1) -> Iterator[tuple[Array, float]]:
         """Indices that share a patch size, in batches that fit the cache, and their reach.
 
-        Smaller patches join larger ones if that wastes under `spare` times a batch's numbers.
+        The size goes by a member's own reach alone, so that no result depends on its batch.
         """
         cell = self.space.resolution
         classes = np.ceil(np.log(np.maximum(reaches / cell, 2.0)) / np.log(_SIZE_STEP))
-
-        def load(size: float) -> float:
-            cells = min((2 * _SIZE_STEP**size) ** self.space.ndim, self.space.size)
-            return depth * cells / _BATCH_NUMBERS
-
-        sizes = np.unique(classes)
-        for small, large in itertools.pairwise(sizes):
-            if np.count_nonzero(classes == small) * (load(large) - load(small)) < spare:
-                classes[classes == small] = large
         for size in np.unique(classes):
             members = np.flatnonzero(classes == size)
-            count = min(len(members), 1 + int(len(members) * load(size)))
+            cells = min((2 * _SIZE_STEP**size) ** self.space.ndim, self.space.size)
+            count = min(len(members), 1 + int(len(members) * depth * cells / _BATCH_NUMBERS))
             for part in np.array_split(members, count):
                 yield part, _SIZE_STEP**size * cell
 

@@ -1,8 +1,7 @@
 """One catalogue from overlapping tiles.
 
-A source depends on the data near it, and on one number of the whole image: the expected count. A
-pilot run on some tiles finds that roughly, which is enough to steer the search in all of them.
-The probabilities then come from the count in all tiles together.
+A source depends on the data near it, and on the expected counts that steer the steps of `run.py`.
+Pilot runs find those first. The probabilities then come from the count in all tiles together.
 """
 
 from __future__ import annotations
@@ -17,10 +16,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ift.inference.detection.mosaic import Layers, contents, each_tile, pilot_of
-from ift.inference.detection.neighbours import overlapping, strongest_locally
+from ift.inference.detection.mosaic import Layers, contents, each_tile, fit_in_memory, pilot_of
 from ift.inference.detection.objects import Measured
 from ift.inference.detection.population import Population
+from ift.inference.detection.seams import joined
 from ift.inference.detection.sensitivity import expected_count
 from ift.inference.detection.sources import CORE_LEVEL
 from ift.inference.detection.tile_store import TileStore
@@ -35,10 +34,10 @@ Prepare = Callable[[Tile, Layers], tuple[Array, Any]]
 """Gives a tile's data without their background, and its σ."""
 
 SMALLEST_TILE = 32
-# In reaches of the largest source: a source at a seam, its neighbours, and theirs in part.
-_MARGIN = 3.0
-_SAME_PLACE = 1.0
-# If ln of the count that steered the search proves to be this far off, the search is repeated.
+# In reaches of the largest source. In a crowd, the cut at a tile's edge disturbs the fits from one
+# neighbour to the next, and has died out at the first of these. The others save memory.
+_MARGINS = (6, 4, 3)
+# If ln of the count from a pilot of some tiles proves to be this far off, the search is repeated.
 _MISLED = 0.3
 
 
@@ -73,42 +72,44 @@ class TiledRun:
         tiles = [tile for tile, part in zip(tiles, held, strict=True) if part.cells]
         if not tiles:
             raise ValueError("there are no data: every value is NaN or masked")
-        seed = int(np.random.default_rng(rng).integers(2**63))
+        seed = detector.nested_seed(rng)
         checksums = {
             "space": repr(detector.domain.parameters()),
             "tile": int(self.side),
             "image, noise or mask checksum": _digest([part.checksum for part in held]),
             **options,
             **self._settings(),
-            "seed checksum": seed if detector.method == "nested" and rng is not None else None,
+            "seed checksum": None if rng is None else seed,
         }
-        store, without_maps = (
-            TileStore(folder, checksums),
-            detector.on_part(detector.domain, None, None),
-        )
+        store = TileStore(folder, checksums)
+        without_maps = detector.on_part(detector.domain, None)
 
-        def searched(stage: str, some: Sequence[Tile], count: float | None) -> list[Findings]:
-            work = _TileSearch(without_maps, self.prepare, count, seed)
+        def searched(stage: str, some: Sequence[Tile], *counts: float) -> list[Findings]:
+            work = _TileSearch(without_maps, self.prepare, counts, seed)
             return self._resumed(work, some, store, stage)
 
-        count = detector.expected_count
-        if count is not None:
-            return _joined(detector.population, tiles, searched("first", tiles, count)), count
-        count = _count(searched("pilot", pilot_of(tiles), None))
-        for stage in ("first", "second"):
-            steering, found = count, searched(stage, tiles, count)
-            count = _count(found)
-            if abs(math.log(count / steering)) < _MISLED:
-                break
-        return _joined(detector.population, tiles, found), count
+        if given := detector.expected_count:
+            found = searched("first", tiles, given, given)
+        else:
+            pilot = pilot_of(tiles)
+            rough = _count(searched("rough", pilot))
+            steering = _count(searched("pilot", pilot, rough))
+            found = searched("first", tiles, rough, steering)
+            if abs(math.log((count := _count(found)) / steering)) > _MISLED:
+                found = searched("second", tiles, count, count)
+        parts = [Measured(*part[:5]) for part in found]
+        return joined(detector.population, tiles, parts), given or _count(found)
 
     def _tiles(self) -> list[Tile]:
         population = self.detector.population
         if not isinstance(self.side, int | np.integer) or self.side < SMALLEST_TILE:
             raise ValueError(f"tile must be an integer, at least {SMALLEST_TILE}, not {self.side}")
-        largest = population.typical(np.array([population.radius.high]))
-        margin = _MARGIN * _reach(population) + getattr(self.prepare, "margin", 0.0)
-        return tiles_of(population.space, int(self.side), margin, population.widths(largest)[0])
+        width = population.widths(population.typical(np.array([population.radius.high])))[0]
+        for reaches in _MARGINS:
+            margin = reaches * _reach(population) + getattr(self.prepare, "margin", 0.0)
+            if fit_in_memory(tiles := tiles_of(population.space, int(self.side), margin, width)):
+                break
+        return tiles
 
     def _resumed(
         self, work: _TileSearch, tiles: Sequence[Tile], store: TileStore, stage: str
@@ -144,32 +145,34 @@ class TiledRun:
 
 @dataclass(frozen=True)
 class _TileSearch:
-    """The detector on one tile, with `count` sources expected in the whole space."""
+    """The detector on one tile, for as many steps after the screen as there are `counts`.
+
+    These are the numbers expected in the whole space.
+    """
 
     detector: SourceDetector
     prepare: Prepare | None
-    count: float | None
-    seed: int
+    counts: tuple[float, ...]
+    seed: int | None
 
     @blas_threads()
     def __call__(self, tile: Tile, layers: Layers) -> Findings:
         values, sigma = self.prepare(tile, layers) if self.prepare else layers.read()
-        population = self.detector.population
+        population, none = self.detector.population, np.empty(0)
+        size, share = len(population.names) + 1, tile.space.size / population.space.size
+        moments = np.empty((0, size)), np.empty((0, size, size))
+        objects = Measured(*moments, none, none, np.empty(0, int))
         if not np.isfinite(values).any():
-            none, size = np.empty(0), len(population.names) + 1
-            moments = np.empty((0, size)), np.empty((0, size, size))
-            return Findings(*moments, none, none, np.empty(0, int), none, np.zeros(()))
-        share = tile.space.volume / population.space.volume
-        part = self.detector.on_part(tile.space, sigma, self.count and self.count * share)
-        run = part.search(values, np.random.default_rng([self.seed, tile.number]))
-        objects, found, sensitivity = (
-            run.listing.objects,
-            run.search.counted,
-            run.search.sensitivity,
-        )
+            return Findings(**vars(objects), clear=none, clear_share=np.zeros(()))
+        run = self.detector.on_part(tile.space, sigma).screened(values)
+        if self.counts:
+            run.fit(self.counts[0] * share)
+        if len(self.counts) > 1:
+            objects = run.measured(self.counts[1] * share, self.seed).objects
+        found, sensitivity = run.search.counted, run.search.sensitivity
         objects = objects[tile.depth(population.positions(objects.rows)) > -_reach(population)]
-        clear = sensitivity.clear(found.take(tile.depth(population.positions(found.rows)) >= 0))
-        core_share = tile.core_volume / population.space.volume
+        clear = sensitivity.clear(found.take(tile.owns(population.positions(found.rows))))
+        core_share = tile.core_cells / population.space.size
         # A Bayes factor spreads the prior on the position over the space, and that is the whole.
         return Findings(
             **vars(replace(objects, log_bayes=objects.log_bayes + math.log(share))),
@@ -181,31 +184,6 @@ class _TileSearch:
 def _count(found: Sequence[Findings]) -> float:
     share = float(sum(part.clear_share for part in found))
     return expected_count(np.concatenate([part.clear for part in found]), share or 1.0)
-
-
-def _joined(population: Population, tiles: Sequence[Tile], found: Sequence[Findings]) -> Measured:
-    """Each object once, from the tile in which it lies deepest."""
-    parts = [Measured(*part[:5]) for part in found]
-    depth = np.concatenate(
-        [tile.depth(population.positions(p.rows)) for tile, p in zip(tiles, parts, strict=True)]
-    )
-    objects = Measured.joined(parts)
-    origin = np.repeat(np.arange(len(parts)), [len(part.snr) for part in parts])
-    # Two tiles may each place a source on the other's side of their seam, or each on their own.
-    # So rows are paired first: twins are each other's best match in the other's tile.
-    pairs = overlapping(population, objects.rows, None, _SAME_PLACE)
-    order = np.argsort(-pairs.overlap, kind="stable")
-    order = order[(origin[pairs.first] != origin[pairs.second])[order]]
-    asked = pairs.first[order] * len(parts) + origin[pairs.second[order]]
-    best = order[np.unique(asked, return_index=True)[1]]
-    first, second, size = pairs.first[best], pairs.second[best], len(depth)
-    twins = type(pairs)(
-        *(x[best[np.isin(first * size + second, second * size + first)]] for x in pairs)
-    )
-    # A row that only a neighbour sees, well inside another's core, is for that other to judge.
-    is_claimed = (depth >= 0) | np.isin(np.arange(size), twins.first)
-    is_near_seam = depth > -population.widths(objects.rows)
-    return objects[strongest_locally(twins, depth) & is_claimed & is_near_seam]
 
 
 def _reach(population: Population) -> float:

@@ -16,7 +16,7 @@ from ift.inference.detection.mosaic import Layers, each_tile, pilot_of, usual_si
 from ift.inference.detection.plane import Plane, plane_sample
 from ift.inference.detection.profiles import SourceProfile
 from ift.inference.detection.ranges import Uniform
-from ift.inference.detection.rough_priors import clear_peaks, priors_for
+from ift.inference.detection.rough_priors import clear_peaks, priors_for, typical_noise
 from ift.inference.detection.sources import Sources
 from ift.parallel import Executor
 from ift.runtime import Array
@@ -69,6 +69,7 @@ class _Look(NamedTuple):
     cells: int
     level: float
     overall: sky.Overall
+    noise: float
     brightest: float
     radii: Array
 
@@ -97,8 +98,8 @@ def survey(
     counts = np.array([look.cells for look in looks])
     overall = _pooled([look.overall for look in looks], counts)
     clear = max(look.brightest for look in looks), np.concatenate([look.radii for look in looks])
-    priors = priors_for(sources, overall.sigma * overall.excess, *clear, radius)
-    level = float(np.average([look.level for look in looks], weights=counts))
+    level, noise = np.average([(look.level, look.noise) for look in looks], 0, counts).tolist()
+    priors = priors_for(sources, noise, *clear, radius)
     return Survey(replace(prepare, overall=overall), overall, level, *priors)
 
 
@@ -135,14 +136,24 @@ class _Looking:
         sources, radii = Sources(tile.space, self.profile), np.empty(0)
         if self.wants_radii:
             rows = clear_peaks(sources, values, found, self.whole_size)
-            radii = sources.shapes(rows[tile.depth(sources.positions(rows)) >= 0])[0]
+            radii = sources.shapes(rows[tile.owns(sources.positions(rows))])[0]
         level = float(np.mean(found.background[tile.core], where=seen))
         brightest = float(np.nanmax(values[tile.core]))
-        return _Look(int(seen.sum()), level, found.overall, brightest, radii)
+        return _Look(
+            int(seen.sum()),
+            level,
+            found.overall,
+            typical_noise(tile.space, values, found),
+            brightest,
+            radii,
+        )
 
 
 def _pooled(parts: Sequence[sky.Overall], counts: Array) -> sky.Overall:
-    sigma, excess, width, is_uneven = np.transpose(parts)
+    if len(parts) == 1:
+        return parts[0]
+    sigma, excess, width, is_uneven = np.transpose([part[:4] for part in parts])
+    cuts = tuple(map(tuple, np.median([part.cuts for part in parts], axis=0).tolist()))
 
     def quantile(values: Array, share: float) -> float:
         return float(np.quantile(values, share, weights=counts, method="inverted_cdf"))
@@ -150,4 +161,6 @@ def _pooled(parts: Sequence[sky.Overall], counts: Array) -> sky.Overall:
     varies = np.average(is_uneven, weights=counts) > 0.1
     varies |= sky.differ(quantile(sigma, 0.02), quantile(sigma, 0.98))
     scatter = float(np.sqrt(np.average(sigma**2, weights=counts)))
-    return sky.Overall(scatter, quantile(excess, 0.5), quantile(width, 0.5), bool(varies))
+    return sky.Overall(
+        scatter, quantile(excess, 0.5), quantile(width, 0.5), bool(varies), cuts, True
+    )
