@@ -52,7 +52,7 @@ def run(task: Task) -> bytes | Lacking:
             function = pickle.loads(parcel)
         _functions[task.job] = function
         for job in list(_functions)[:-_KEPT_JOBS]:
-            del _functions[job]
+            _functions.pop(job, None)  # `forget` may have come first.
     return packed(function(task.piece))
 
 
