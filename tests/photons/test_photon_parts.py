@@ -3,12 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
+from scipy.optimize import minimize
 
 import ift
+from ift.inference.photons.absorption import Absorption
 from ift.inference.photons.candidates import Candidates
+from ift.inference.photons.local_fit import LocalModel
 from ift.inference.photons.observations import Observations
 from ift.inference.photons.optics import Optics
 from ift.inference.photons.population import Population
+from ift.operators.structure import prior_from
 from ift.testing import check_operator
 
 GRID = ift.RGSpace((24, 30), 1.0)
@@ -40,6 +44,48 @@ def test_stacked_observations_are_the_responses_in_turn(other):
     stacked, sky = Observations([R, second]).response, np.random.default_rng(0).random(GRID.shape)
     check_operator(stacked)
     assert np.allclose(stacked(sky).values, np.append(R(sky).values, second(sky).values))
+
+
+@pytest.mark.parametrize("level", [0.3, 10, 100])
+@pytest.mark.parametrize(
+    ("space", "width", "place"),
+    [(ift.RGSpace(200, 1.0), 2, [90.3]), (GRID, 1.5, [11, 15.2]), (ift.HPSpace(8), 0.18, [1, 2])],
+)
+def test_the_diffuse_field_takes_up_what_dense_algebra_says(space, width, place, level):
+    blur = ift.Convolution(space, lambda r: np.exp(-((r / width) ** 2) / 2))
+    optics = Optics(ift.Mask(ift.DataSpace(space.shape), True) @ ift.Exposure(space, 1.0) @ blur)
+    length = 8 * width * space.eigenmodes.cycles_across(1.0)
+    prior = prior_from(
+        ift.Covariance(space, lambda k: (6 * width) ** space.ndim / (1 + (length * k) ** 2) ** 2)
+    )
+    counts = level * optics.flat / optics.flat.max()
+    B = optics.apply(np.eye(space.size)).T * (np.sqrt(counts) / optics.flat)[:, None]
+    stamps, images = optics.stamps(np.array([place], float))
+    images = stamps.pasted(np.array([0]), images) / np.sqrt(counts)
+    solved = np.linalg.solve(np.eye(optics.size) + B @ prior.apply(B).T, images.T).T
+    left = np.vecdot(images, solved) / np.vecdot(images, images)
+    ratios = Absorption(optics).ratios(prior.nearby(), counts)[:, space.nearest_cells(place)]
+    # The errors of a flux and a position go with the roots, and are then right to 15%.
+    assert np.sqrt(left[:2] * (1 + ratios)) == pytest.approx(1, abs=0.15)
+
+
+@given(st.integers(0, 1000))
+def test_the_local_fit_finds_both_optima_of_a_general_minimiser(seed):
+    rng, x = np.random.default_rng(seed), np.linspace(-4, 4, 25)
+    parts = np.array([np.exp(-(x**2) / 2), x * np.exp(-(x**2) / 2)]) / 7.5
+    counts = rng.poisson(20 + 150 * np.exp(-((x - 0.2) ** 2) / 2) / 7.5)
+    stiffness, tension = np.diag([1e-30, 1, 3e-3, 1e-2]), np.r_[0, 0, rng.normal(0, 0.02, 2)]
+
+    def energy(p):
+        rate = 20 + (p[0] * np.array([1, p[1]]) + p[2:]) @ parts
+        return np.sum(rate - counts * np.log(rate)) + p @ (stiffness @ p / 2 + tension)
+
+    arrays = (counts, 1 + 0 * x, 20 + 0 * x, 2 + 0 * x, parts, stiffness, tension)
+    optima = LocalModel(2, *(array[None] for array in arrays)).optima(np.zeros(1))
+    for optimum, most in zip(optima, (None, 0), strict=True):
+        bounds = [(0, most), (-0.7, 0.7), (None, None), (None, None)]
+        exact = minimize(energy, np.zeros(4), bounds=bounds, tol=1e-12)
+        assert optimum.energy[0] == pytest.approx(exact.fun, abs=0.02)
 
 
 def gaussian_candidates(best, error):

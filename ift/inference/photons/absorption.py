@@ -28,8 +28,11 @@ class Absorption:
             seen = optics.correlate(probes) * optics.volumes
             transfer += np.sum(modes.project(seen.reshape(-1, *modes.cells)) ** 2, axis=0)
         self._transfer = transfer.ravel() * optics.space.volume / _PROBES
-        squares = sum(modes.spread(k**2, factor) for factor, k in enumerate(modes.wavenumbers))
-        self._powers = np.array([self._transfer, self._transfer * (np.ravel(squares) + 1e-30)])
+        squares = np.ravel(sum(modes.spread(k**2, i) for i, k in enumerate(modes.wavenumbers)))
+        # Where cells are finer than the data, the shortest waves only repeat longer ones.
+        distinct = optics.correlate(1 / optics.flat).max() * optics.space.volume / modes.size
+        power = self._transfer * (squares <= np.quantile(squares, min(distinct, 1)))
+        self._powers = np.array([power, power * (squares + 1e-30)])
 
     def ratios(self, waves: Waves, weights: Array) -> Array:
         """What is taken over what is left, of an image and of its slopes, in two rows of cells.
