@@ -48,7 +48,7 @@ class D3POLight(LogNormalEstimator):
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> LogNormalPosterior:
         counts, R = self._exposed(d), self._seen @ self.R
         level = max(counts.values.sum(), 0.5) / self._exposure.sum()
-        return self._fit_counts(R, counts, level, np.random.default_rng(rng))[1]
+        return self._fit_counts(R, counts, level, np.random.default_rng(rng), self.home_of(d))[1]
 
     def _exposed(self, d: Field | ArrayLike, background: Array | float = 0.0) -> Field:
         """The counts that can tell something about the density."""
@@ -67,9 +67,10 @@ class D3POLight(LogNormalEstimator):
         counts: Field,
         level: float,
         rng: np.random.Generator,
+        home: Array | None,
         rest: Rest | None = None,
     ) -> tuple[Marginal, LogNormalPosterior]:
-        point, posterior = self._settle(R, counts, level, rng, rest)
+        point, posterior = self._settle(R, counts, level, rng, home, rest)
         dispersion = self._dispersion
         if dispersion is None:
             dispersion = self._typical_dispersion(counts) * np.exp(point.parameters[-1])
@@ -85,7 +86,7 @@ class D3POLight(LogNormalEstimator):
             gaussian = point.data.size * (point.misfit**2 + np.log(2 * np.pi)) / 2 + point.log_scale
             # The counts were judged at the mean of ρ, and the prior at the mean of ln ρ.
             pull = point.solver.model.response.transpose(point.residual)[0]
-            shift = pull @ posterior.log.std.values.ravel() ** 2 / 2
+            shift = pull @ posterior.log.std.to_host().values.ravel() ** 2 / 2
             expected = point.measurement.R(1.0).values + (rest.expected if rest else 0)
             return gaussian - shift - likelihood.energies(expected).sum()
 

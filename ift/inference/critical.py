@@ -42,7 +42,9 @@ class CriticalFilter(Estimator):
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Posterior:
         rng = np.random.default_rng(rng)
         point, offset = self._start(self.one_data_set(d), rng)
+        point = replace(point, home=self.home_of(d))
         with progress_bar("spectrum") as bar:
+            point = self._fit.approach(point, self._fit.max_iterations, bar)
             point, converged = self._fit.run(point, bar)
         posterior = self._fit.posterior(point, offset, converged, rng)
         posterior.noise = float(point.noise_scale[0]) if self._infers_noise else None

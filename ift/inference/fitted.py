@@ -11,6 +11,7 @@ from ift.inference.spectrum_curve import PEAK_SPREADS
 from ift.inference.wiener import GaussianPosterior
 from ift.parallel import Executor
 from ift.runtime import Array, Seed
+from ift.spaces.devices import placed
 
 
 class FittedPosterior(GaussianPosterior):
@@ -26,7 +27,8 @@ class FittedPosterior(GaussianPosterior):
         executor: Executor = None,
     ) -> None:
         super().__init__(point.solver, point.whitened, offset, point.log_scale, rng, executor)
-        curvature, mean_changes = point.sensitivity()
+        information, mean_changes = point.information.with_mean_changes()
+        curvature = point.prior_precision + information
         root = np.linalg.cholesky(curvature)
         self._mean_shifts = solve_triangular(root, mean_changes, lower=True)
         self.spectrum = point.spectrum.spectra(point.parameters, np.linalg.inv(curvature))
@@ -52,7 +54,7 @@ class FittedPosterior(GaussianPosterior):
 
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
         shifts = rng.standard_normal((count, len(self._mean_shifts))) @ self._mean_shifts
-        return super()._deviations(count, rng) + shifts
+        return super()._deviations(count, rng) + placed(shifts, self._home)
 
     def variance_of_sum(self, weights: Array) -> float:
         """The variance of Σ `weights` · field, for flat weights."""

@@ -20,6 +20,7 @@ from ift.operators import Noise, Operator
 from ift.runtime import Array, Seed
 from ift.spaces import DataSpace
 from ift.spaces.arrays import describe_bad
+from ift.spaces.devices import to_host
 
 # Smaller predictions count as 0, so that their reciprocals stay finite.
 _TINY = 1e-150
@@ -253,6 +254,7 @@ class BernoulliLikelihood(Likelihood):
 
 
 def _as_data(data: Field | ArrayLike, name: str) -> Field:
+    data = data.to_host() if isinstance(data, Field) else to_host(data)
     if not isinstance(data, Field):
         data = Field(DataSpace(np.shape(data), np.iscomplexobj(data)), data)
     if np.iscomplexobj(data.finite_values(name)) and not data.space.is_complex:

@@ -20,8 +20,7 @@ from ift.inference.lognormal_posterior import LogNormalPosterior
 from ift.inference.marginal import Marginal, UnknownNoise
 from ift.inference.measurement import Measurement
 from ift.inference.posterior import Estimator
-from ift.inference.scoring import climb
-from ift.inference.spectrum_fit import ROUGH_GAIN, SpectrumFit
+from ift.inference.spectrum_fit import SpectrumFit
 from ift.inference.spectrum_model import OFFSET_VARIANCE, SpectrumModel
 from ift.operators import Diagonal, LinearOperator, Noise
 from ift.runtime import Array, Seed, blas_threads, progress_bar
@@ -108,6 +107,7 @@ class LogNormalEstimator(Estimator):
         data: Field,
         level: float,
         rng: np.random.Generator,
+        home: Array | None,
         rest: Rest | None = None,
     ) -> tuple[Marginal, LogNormalPosterior]:
         space = self.target
@@ -132,6 +132,7 @@ class LogNormalEstimator(Estimator):
 
         mean, variance = np.full(space.size, np.log(level)), np.zeros(space.size)
         point = self._start(spectrum=spectrum, rng=rng, **linearised(mean, variance))
+        point = replace(point, home=home)
         if rest is not None:
             # It goes first, since the field is slow to give back what it has once taken.
             rest.refit(point, reached(offset.values.ravel() + point.mean - mean), False)
@@ -144,7 +145,7 @@ class LogNormalEstimator(Estimator):
                 if pace.is_near and pace.distance < 1:
                     point, fitted = self._fit.run(point, bar)
                 elif pace.is_near:
-                    point, _ = climb(point, _EARLY_STEPS, ROUGH_GAIN, bar)
+                    point = self._fit.approach(point, _EARLY_STEPS, bar)
                 if pace.is_near:
                     same_samples = np.random.default_rng(point.seed)
                     new_variance = point.solver.route("fit").rough_variance(same_samples)
@@ -192,7 +193,8 @@ class LogNormalFilter(LogNormalEstimator):
         # Noise can make the best constant negative; its error is then the level that is allowed.
         size = np.linalg.norm(measurement.whitened(data)) / np.sqrt(data.space.size)
         level = max(measurement.best_level(data), (size if self._infers_noise else 1) / gain)
-        point, posterior = self._settle(self.R, data, level, np.random.default_rng(rng))
+        generator = np.random.default_rng(rng)
+        point, posterior = self._settle(self.R, data, level, generator, self.home_of(d))
         posterior.noise = float(point.noise_scale[0]) if self._infers_noise else None
         return posterior
 

@@ -10,6 +10,7 @@ from ift.field import Field
 from ift.inference.posterior import Posterior, Spectra
 from ift.runtime import Array, Seed
 from ift.spaces.arrays import chunks
+from ift.spaces.devices import to_host
 
 
 class LogPosterior(Protocol):
@@ -69,8 +70,8 @@ class LogNormalPosterior(Posterior):
         rest = []
         for rows in chunks(int(np.clip(self._sampled_cells / space.size, 8, 1000)), space.size):
             logs = self.log.samples(rows.stop - rows.start, rng)
-            rest.append((np.exp(logs) - self.mean * (logs - self.log.mean)).integrate())
-        linear = self.log.variance_of_sum((self.mean.values * space.cell_volume).ravel())
+            rest.append(to_host((np.exp(logs) - self.mean * (logs - self.log.mean)).integrate()))
+        linear = self.log.variance_of_sum(space.weighted(self.mean.to_host().values).ravel())
         return float(np.sqrt(linear + np.var(np.concatenate(rest), ddof=1)))
 
     @property

@@ -7,14 +7,15 @@ Bᵀ x in that wave, less what data drawn from the model would give.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from ift.inference.information import Information
 from ift.inference.measurement import Measurement
 from ift.inference.spectrum_model import SpectrumModel
 from ift.runtime import Array
@@ -24,9 +25,10 @@ from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model
 from ift.solvers.probing import random_signs
 from ift.solvers.routes import Route
-from ift.spaces.arrays import chunks
+from ift.spaces.arrays import chunks, reshaped, sum_of_squares
+from ift.spaces.devices import placed, to_host
 
-_GRADIENT_TOLERANCE, _TRACE_TOLERANCE, _CURVATURE_TOLERANCE = 3e-3, 0.02, 0.1
+_GRADIENT_TOLERANCE, _TRACE_TOLERANCE = 0.01, 0.02
 
 
 class UnknownNoise(NamedTuple):
@@ -58,6 +60,15 @@ class Marginal:
 
     def moved(self, step: Array) -> Marginal:
         return replace(self, parameters=self.parameters + step)
+
+    def with_simulated_data(self, count: int) -> Marginal:
+        """The same point, with all that it has computed but for what the simulations gave."""
+        other = copy(self)
+        vars(other)["simulated_data"] = count
+        if other._simulations != self._simulations and not isinstance(self._route, DenseRoute):
+            for name in "_traces", "expected", "gradient":
+                vars(other).pop(name, None)
+        return other
 
     def log_evidence_gain(self, spectrum: SpectrumModel) -> float:
         """What a model with another prior precision would gain, by the quadratic approximation."""
@@ -157,35 +168,12 @@ class Marginal:
     @cached_property
     def rough_curvature(self) -> Array:
         """A curvature that is good enough to choose a step."""
-        if not self.parameters.size:
-            return self.prior_precision
-        changes = np.concatenate([change for change, _ in self._changes()])
-        return self._curvature(changes, self._route.rough_inverse(changes))
+        return self.prior_precision + self.information.rough()
 
-    def sensitivity(self) -> tuple[Array, Array]:
-        """The curvature, and the change of the field's posterior mean with each parameter."""
-        if not self.parameters.size:
-            return self.prior_precision, np.zeros((0, self.spectrum.space.size))
-        parts = []
-        for change, signal in self._changes():
-            solution = self._route.solve(change, _CURVATURE_TOLERANCE, -signal)
-            parts.append((change, solution.x, -solution.answer))
-        changes, solved, mean_changes = map(np.concatenate, zip(*parts, strict=True))
-        return self._curvature(changes, solved), mean_changes
-
-    def information(self, power_change: Array) -> float:
-        """The average information on the size of one change of the power."""
-        change, _ = self._change_by(power_change[None])
-        return float(np.vdot(change, self._route.solve(change, _GRADIENT_TOLERANCE).x)) / 2
-
-    def _curvature(self, changes: Array, solved: Array) -> Array:
-        """The prior's precision plus the average information matrix, ½ (∂K x)ᵀ K⁻¹ (∂K x)."""
-        information = (changes @ solved.T + solved @ changes.T) / 4
-        # Loose solves can leave small negative eigenvalues.
-        sizes = np.sqrt(np.abs(information.diagonal())) + 1e-30
-        values, vectors = np.linalg.eigh(information / np.outer(sizes, sizes))
-        vectors *= sizes[:, None]
-        return (vectors * np.abs(values)) @ vectors.T + self.prior_precision
+    @cached_property
+    def information(self) -> Information:
+        by_noise = self._noise_slope * self._x if self.unknown else None
+        return Information(self._route, self.spectrum, self.parameters, self._amplitudes, by_noise)
 
     @property
     def _route(self) -> Route:
@@ -209,11 +197,11 @@ class Marginal:
 
     @cached_property
     def _amplitudes(self) -> Array:
-        return self._project(self._x)[0]
+        return to_host(self._project(placed(self._x, self.home)))[0]
 
     def _project(self, rows: Array) -> Array:
         signal = self.solver.model.response.transpose(rows)
-        return self.spectrum.modes.project(signal.reshape(-1, *self.spectrum.modes.cells))
+        return self.spectrum.modes.project(reshaped(signal, (-1, *self.spectrum.modes.cells)))
 
     @cached_property
     def _traces(self) -> tuple[Array, Array]:
@@ -230,29 +218,20 @@ class Marginal:
             batches = self._filtered_simulations()
         per_wave, per_datum = np.zeros(self.spectrum.modes.shape), np.zeros(self.data.size)
         for rows in batches:
-            per_wave += np.sum(self._project(rows) ** 2, axis=0)
-            per_datum += np.sum(rows**2, axis=0)
+            per_wave += sum_of_squares(self._project(placed(rows, self.home)))
+            per_datum += sum_of_squares(rows)
         return per_wave, per_datum
+
+    @property
+    def _simulations(self) -> int:
+        return int(np.clip(self.simulated_data / self.data.size, 2, 12))
 
     def _filtered_simulations(self) -> Iterator[Array]:
         """Batches of rows z with Σ z zᵀ near K⁻¹. One seed serves all points, so fits converge."""
         model, rng = self.solver.model, np.random.default_rng(self.seed)
-        count = int(np.clip(self.simulated_data / model.response.size, 2, 12))
+        count = self._simulations
         for rows in chunks(count, model.prior.latent_size):
             size = rows.stop - rows.start
-            signal = model.prior.color(random_signs(rng, (size, model.prior.latent_size)))
-            data = model.simulated(signal, rng)
-            yield self._route.solve(data, _TRACE_TOLERANCE).x / np.sqrt(count)
-
-    def _changes(self) -> Iterator[tuple[Array, Array]]:
-        """Batches of ∂K x and ∂C Bᵀ x, with one row for each parameter."""
-        derivatives = self.spectrum.power_derivatives(self.parameters)
-        for rows in chunks(len(self.spectrum.prior_mean), self.spectrum.modes.size):
-            yield self._change_by(np.stack(list(islice(derivatives, rows.stop - rows.start))))
-        if self.unknown:
-            yield self._noise_slope * self._x, np.zeros((1, self.spectrum.space.size))
-
-    def _change_by(self, power_changes: Array) -> tuple[Array, Array]:
-        signal = self.spectrum.modes.synthesize(power_changes * self._amplitudes)
-        signal = signal.reshape(len(power_changes), -1)
-        return self.solver.model.response.apply(signal), signal
+            white = placed(random_signs(rng, (size, model.prior.latent_size)), self.home)
+            data = model.simulated(model.prior.color(white), rng)
+            yield self._route.solve(data, _TRACE_TOLERANCE).x / count**0.5

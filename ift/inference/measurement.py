@@ -11,6 +11,8 @@ from ift.operators import Diagonal, LinearOperator, Noise
 from ift.operators.structure import prior_from, response_from
 from ift.runtime import Array
 from ift.spaces import require_same
+from ift.spaces.arrays import reshaped
+from ift.spaces.devices import is_complex
 
 
 class Measurement:
@@ -34,10 +36,12 @@ class Measurement:
 
     def whitened(self, d: Field, signal: Field | None = None) -> Array:
         """(d − R `signal`) / σ, with one row for each member of a batch."""
-        if np.iscomplexobj(d.finite_values("data")) and not d.space.is_complex:
+        if is_complex(d.finite_values("data")) and not d.space.is_complex:
             raise TypeError(f"the data are complex, but the response's target is real: {d.space}")
         residual = d if signal is None else d - self.R(signal)
-        return self.whiten(residual).values.reshape(math.prod(d.batch_shape), self.response.size)
+        return reshaped(
+            self.whiten(residual).values, (math.prod(d.batch_shape), self.response.size)
+        )
 
     @cached_property
     def flat(self) -> Array:
@@ -56,7 +60,7 @@ class Measurement:
 
     def prior_mean(self, mean: Field | ArrayLike) -> Field:
         """A user's `mean=` as one field on the signal's space."""
-        field = Field(self.R.domain, mean) * 1.0
+        field = Field(self.R.domain, mean).to_host() * 1.0
         if field.batch_shape:
             raise ValueError("the prior mean must be a number or one field, not a batch")
         field.finite_values("values of the prior mean")

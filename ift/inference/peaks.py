@@ -37,7 +37,7 @@ def missing_peak(point: Marginal) -> tuple[int, Peak] | None:
     # The scan took every wave for measured. Gaps make that too hopeful, and one solve counts them.
     expected = best.window @ point.expected[best.factor]
     change = point.spectrum.power_with(point.parameters, best.factor, best.window)
-    freedom = best.excess * expected**2 / (2 * point.information(change))
+    freedom = best.excess * expected**2 / (2 * point.information.on_size_of(change))
     trials = point.spectrum.bands[best.factor].k[-1] / best.peak.width
     if _log_odds(best.excess, freedom, trials) < _LEAST_LOG_ODDS:
         return None

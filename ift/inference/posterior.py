@@ -13,6 +13,8 @@ from ift.field import Field
 from ift.operators import Operator
 from ift.runtime import Array, Seed
 from ift.spaces import Spectrum
+from ift.spaces.arrays import batch_of, reshaped
+from ift.spaces.devices import home_of, namespace, placed
 
 Spectra = Spectrum | tuple[Spectrum, ...] | None
 ONE_SIGMA = 0.6827
@@ -127,12 +129,19 @@ class Estimator(Operator):
 
     def apply(self, x: Array) -> Array:
         # Each member of a batch gets a fit of its own. A fixed seed makes this a function.
-        means = [self.posterior(d, rng=0).mean.values for d in x.reshape(-1, *self.domain.shape)]
-        return np.reshape(means, Field(self.domain, x).batch_shape + self.target.shape)
+        members = Field(self.domain, reshaped(x, (-1, *self.domain.shape)))
+        means = [placed(self.posterior(d, rng=0).mean.values, x) for d in members]
+        return reshaped(
+            namespace(x).stack(means), batch_of(x, self.domain.shape) + self.target.shape
+        )
+
+    def home_of(self, d: Field | ArrayLike) -> Array | None:
+        """Marks the device on which the data lie, so that the solves run there."""
+        return home_of(self.accept(d).values)
 
     def one_data_set(self, d: Field | ArrayLike) -> Field:
-        """`d` as a field, for an estimator whose fit needs data and cannot take a batch."""
-        data = self.accept(d)
+        """`d` as a field on the host, for a fit that needs data and cannot take a batch."""
+        data = self.accept(d).to_host()
         if data.batch_shape:
             raise ValueError(f"{type(self).__name__}.posterior takes one data set, not a batch")
         if not data.space.size:

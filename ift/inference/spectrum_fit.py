@@ -21,7 +21,7 @@ from ift.spaces import Space
 _MOST_REVISIONS = 14
 _FIRST_ROUGHNESS = 6.0
 # A climb ends when the log posterior has less than this left to gain.
-ROUGH_GAIN, _FINAL_GAIN = 1.0, 0.05
+_FAR_GAIN, _ROUGH_GAIN, _FINAL_GAIN = 3.0, 1.0, 0.05
 _WORTHWHILE_GAIN = 0.5
 
 
@@ -61,12 +61,17 @@ class SpectrumFit:
         options = int(rng.integers(2**63)), self.tolerance, self.method
         return Marginal(measurement, data, spectrum, unknown, parameters, *options)
 
+    def approach(self, point: Marginal, steps: int, bar: Any) -> Marginal:
+        """Up to so many steps towards the peak, with the fewest simulations for the gradient."""
+        rough, _ = climb(point.with_simulated_data(0), steps, _FAR_GAIN, bar)
+        return rough.with_simulated_data(point.simulated_data)
+
     def run(self, point: Marginal, bar: Any) -> tuple[Marginal, bool]:
         """The best point of the best model, and whether the climb to it converged."""
         tried = []
         for _ in range(_MOST_REVISIONS):
             tried.append(point.spectrum.curves)
-            point, _ = climb(point, self.max_iterations, ROUGH_GAIN, bar)
+            point, _ = climb(point, self.max_iterations, _ROUGH_GAIN, bar)
             revised = self._revised(point)
             # Two roughnesses can each look better from the other's peak.
             if revised is None or revised.spectrum.curves in tried:

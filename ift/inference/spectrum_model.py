@@ -112,6 +112,16 @@ class SpectrumModel:
         for factor, rows in enumerate(self._derivatives(parameters)):
             yield from (self.power_with(parameters, factor, row) for row in rows)
 
+    def derivative_products(self, parameters: Array, per_wave: Array) -> Array:
+        """Σ `per_wave` · ∂power · ∂power, for each pair of parameters."""
+        if len(self.curves) == 1:
+            (rows,) = self._derivatives(parameters)
+            return (rows * self.bands[0].sum(per_wave)) @ rows.T
+        sums = (
+            self.band_sums(parameters, per_wave * d) for d in self.power_derivatives(parameters)
+        )
+        return np.array([self.pull_back(parameters, each) for each in sums])
+
     def power_with(self, parameters: Array, factor: int, band_power: Array) -> Array:
         """The power without the offset, and with `band_power` in place of one factor's."""
         return outer(

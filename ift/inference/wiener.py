@@ -17,6 +17,8 @@ from ift.runtime import Array, Seed
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model
 from ift.spaces import require_same
+from ift.spaces.arrays import reshaped
+from ift.spaces.devices import Constant, namespace, placed
 
 
 class WienerFilter(Estimator):
@@ -46,17 +48,18 @@ class WienerFilter(Estimator):
             raise TypeError("S must be an operator, such as ift.Covariance(space, spectrum)")
         require_same(S.domain, R.domain, "the prior must lie on the response's domain")
         self.S, self.prior_mean = S, self.measurement.prior_mean(mean)
+        self._prior_mean = Constant(self.prior_mean.values)
         model = Model(prior_from(S), self.measurement.response, self.measurement.noise)
         self.solver = GaussianSolver(model, tolerance, method)
 
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Posterior:
         data = self.accept(d)
+        offset = Field(self.target, self._prior_mean.like(data.values))
+        shape = data.batch_shape + self.target.shape
         posterior = GaussianPosterior(
-            self.solver,
-            self.measurement.whitened(data, self.prior_mean),
-            Field(
-                self.target, np.broadcast_to(self.prior_mean, data.batch_shape + self.target.shape)
-            ),
+            self.solver.beside(data.values),
+            self.measurement.whitened(data, offset),
+            Field(self.target, namespace(data.values).broadcast_to(offset.values, shape)),
             self.measurement.log_scale,
             rng,
             self.executor,
@@ -94,7 +97,7 @@ class GaussianPosterior(Posterior):
         rng: Seed,
         executor: Executor = None,
     ) -> None:
-        self._executor = executor
+        self._executor, self._home = executor, solver.model.home
         self._solver, self._data, self._offset, self._log_scale = solver, data, offset, log_scale
         # Each part has its own stream, so that no answer depends on the order of asking.
         seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2))
@@ -103,14 +106,13 @@ class GaussianPosterior(Posterior):
 
     @cached_property
     def mean(self) -> Field:  # type: ignore[override]
-        return self._offset + self._solver.solve(self._data).answer.reshape(
-            self._offset.values.shape
-        )
+        answer = self._solver.solve(placed(self._data, self._home)).answer
+        return self._offset + reshaped(answer, self._offset.values.shape)
 
     @cached_property
     def std(self) -> Field:  # type: ignore[override]
         space = self._offset.space
-        return Field(space, np.sqrt(self._variance()).reshape(space.shape))
+        return Field(space, placed(np.sqrt(self._variance()).reshape(space.shape), self._home))
 
     @property
     def log_evidence(self) -> Any:
@@ -131,5 +133,5 @@ class GaussianPosterior(Posterior):
         return self._solver.deviations(count, rng, self._executor)
 
     def _draw(self, n: int, generator: Any) -> Field:
-        deviations = self._deviations(n * len(self._data), generator)
-        return self.mean + deviations.reshape(n, *self.mean.values.shape)
+        deviations = self._deviations(n * self._data.shape[0], generator)
+        return self.mean + reshaped(deviations, (n, *self.mean.values.shape))

@@ -56,6 +56,7 @@ def save(
         return
     if suffix not in (".fits", ".csv", ".npy"):
         raise ValueError(f"cannot write {path}: the name must end in .npz, .fits, .csv or .npy")
+    thing = thing.to_host() if isinstance(thing, Field) else thing
     if not isinstance(thing, Field) or thing.batch_shape or np.iscomplexobj(thing.values):
         raise TypeError(f"{suffix} holds one real field, such as posterior.mean; .npz holds more")
     if like is not None:

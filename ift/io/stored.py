@@ -53,7 +53,7 @@ class Encoder:
         if isinstance(thing, Space):
             return "space", {"class": type(thing).__name__, "parameters": thing.parameters()}
         if isinstance(thing, Field):
-            return "field", {"space": thing.space, "values": thing.values}
+            return "field", {"space": thing.space, "values": thing.to_host().values}
         if isinstance(thing, Spectrum):
             return "spectrum", {part: getattr(thing, part) for part in _SPECTRUM_PARTS}
         if isinstance(thing, Posterior):

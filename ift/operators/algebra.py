@@ -117,9 +117,10 @@ class Chain(LinearOperator):
 
     @cached_property
     def sparse(self) -> csr_array | None:
-        if any(link.sparse is None for link in self.links):
-            return None
-        return reduce(operator.matmul, (link.sparse for link in self.links))
+        matrix = self.links[-1].sparse
+        for link in self.links[-2::-1]:
+            matrix = None if matrix is None else link.times_sparse(matrix)
+        return matrix
 
     def __repr__(self) -> str:
         return " @ ".join(map(repr, self.links))

@@ -12,6 +12,7 @@ from ift.field import Field
 from ift.operators.linear import LinearOperator, NoSquareRoot
 from ift.runtime import Array, Seed
 from ift.solvers import SolveError
+from ift.solvers.sparse import scaled_rows
 from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import conjugate, describe_bad, imaginary_part, real_part
 from ift.spaces.devices import Constant, namespace, to_host
@@ -46,6 +47,9 @@ class Cellwise(LinearOperator):
         entries = np.broadcast_to(self.entries, self.domain.shape).flatten()
         cells = np.arange(size + 1)
         return csr_array((entries, cells[:-1], cells), (size, size))
+
+    def times_sparse(self, matrix: csr_array) -> csr_array:
+        return scaled_rows(matrix, np.broadcast_to(self.entries, self.domain.shape).ravel())
 
 
 class Diagonal(Cellwise):

@@ -9,7 +9,8 @@ from ift.operators.linear import LinearOperator
 from ift.runtime import Array
 from ift.solvers.cg import SolveError, checked_tolerance, conjugate_gradient, row_norm
 from ift.spaces import Space
-from ift.spaces.arrays import ArrayMap, batch_of
+from ift.spaces.arrays import ArrayMap, batch_of, imaginary_part, real_part, reshaped
+from ift.spaces.devices import Constant, is_complex, namespace
 
 # With no error bars to compare with, an inverse by itself has to be nearly exact.
 _TOLERANCE = 1e-7
@@ -32,8 +33,8 @@ class Inverse(LinearOperator):
         return self._solve(self.inverse, x)
 
     def apply_transpose(self, y: Array) -> Array:
-        solution = self._solve(self.inverse.adjoint, y / self.target.cell_volume)
-        return solution * self.domain.cell_volume
+        solution = self._solve(self.inverse.adjoint, self.target.per_volume(y))
+        return self.domain.weighted(solution)
 
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
         return self.inverse
@@ -48,8 +49,8 @@ class Inverse(LinearOperator):
     def _solve(self, op: LinearOperator, y: Array) -> Array:
         Field(op.target, y).finite_values("values to solve for")
         pulled = op.adjoint.apply(y)
-        data = _Coordinates(op.target, np.iscomplexobj(y) or np.iscomplexobj(pulled))
-        unknown = _Coordinates(op.domain, np.iscomplexobj(pulled))
+        data = _Coordinates(op.target, is_complex(y) or is_complex(pulled))
+        unknown = _Coordinates(op.domain, is_complex(pulled))
         forward = data.wrap(op.apply, unknown)
         back = unknown.wrap(op.adjoint.apply, data)
         rhs = data.pack(y)
@@ -71,7 +72,7 @@ class Inverse(LinearOperator):
                 f"the field is outside the range of {op!r}, so the inverse does not exist there. "
                 "For a singular prior, write (S.inverse + M).inverse in one piece, or use S.sqrt"
             )
-        return unknown.unpack(x).reshape(batch_of(y, op.target.shape) + op.domain.shape)
+        return reshaped(unknown.unpack(x), batch_of(y, op.target.shape) + op.domain.shape)
 
     @cached_property
     def _is_positive(self) -> bool:
@@ -95,16 +96,20 @@ class Inverse(LinearOperator):
 class _Coordinates:
     """Real flat rows whose plain scalar product is the real part of the space's."""
 
-    def __init__(self, space: Space, is_complex: bool) -> None:
-        self._space, self._dtype = space, complex if is_complex or space.is_complex else float
-        self._scale = np.sqrt(space.cell_volume)
+    def __init__(self, space: Space, has_two_parts: bool) -> None:
+        self._space, self._is_complex = space, has_two_parts or space.is_complex
+        self._scale = Constant(np.sqrt(space.cell_volume))
 
     def pack(self, values: Array) -> Array:
-        rows = (values * self._scale).reshape(-1, self._space.size)
-        return np.ascontiguousarray(rows, self._dtype).view(float)
+        rows = reshaped(values * self._scale.like(values), (-1, self._space.size))
+        if not self._is_complex:
+            return rows
+        return namespace(rows).concat([real_part(rows), imaginary_part(rows)], axis=1)
 
     def unpack(self, rows: Array) -> Array:
-        return rows.view(self._dtype).reshape(-1, *self._space.shape) / self._scale
+        size = self._space.size
+        rows = rows[:, :size] + 1j * rows[:, size:] if self._is_complex else rows
+        return reshaped(rows, (-1, *self._space.shape)) / self._scale.like(rows)
 
     def wrap(self, function: ArrayMap, source: "_Coordinates") -> ArrayMap:
         return lambda rows: self.pack(function(source.unpack(rows)))

@@ -72,6 +72,10 @@ class LinearOperator(Operator):
         """The matrix of `apply` on flattened arrays, if that is sparse."""
         return None
 
+    def times_sparse(self, matrix: csr_array) -> csr_array | None:
+        """`sparse` @ `matrix`."""
+        return None if self.sparse is None else self.sparse @ matrix
+
     def sample(self, rng: Seed = None, n: int | None = None) -> Field:
         """A random field with this covariance, or a batch of `n` of them."""
         return Operator.sample(self.sqrt, rng, n)

@@ -13,7 +13,7 @@ from ift.operators.structure import prior_from, response_from
 from ift.runtime import Array, Seed
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model
-from ift.spaces.arrays import on_both_parts
+from ift.spaces.arrays import on_both_parts, reshaped
 
 
 def propagator(precision: Sum, tolerance: float | None, method: str) -> LinearOperator | None:
@@ -47,8 +47,8 @@ class Propagator(SelfAdjoint):
 
     def apply(self, x: Array) -> Array:
         values = Field(self.domain, x).finite_values("values to solve for")
-        source = (values * self.domain.cell_volume).reshape(-1, self.domain.size)
-        return on_both_parts(self.solver.propagate, source).reshape(x.shape)
+        source = reshaped(self.domain.weighted(values), (-1, self.domain.size))
+        return reshaped(on_both_parts(self.solver.propagate, source), x.shape)
 
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
         return self.inverse

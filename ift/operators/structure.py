@@ -20,6 +20,7 @@ from ift.solvers.prior import Prior
 from ift.solvers.response import Blurring, Response, Stencils
 from ift.spaces import Space
 from ift.spaces.arrays import ArrayMap, flattened
+from ift.spaces.devices import is_complex
 from ift.spaces.modes import Modes, ProductModes
 
 
@@ -34,7 +35,7 @@ def prior_from(S: LinearOperator) -> Prior:
     prior = Prior(
         space.size,
         root.domain.size,
-        flattened(lambda x: S.apply(x / space.cell_volume), space.shape),
+        flattened(lambda x: S.apply(space.per_volume(x)), space.shape),
         flattened(root.apply, root.domain.shape),
         flattened(root.pull_back, space.shape),
     )
@@ -79,7 +80,7 @@ def _readout_after_blur(B: LinearOperator) -> tuple[Any, Blurring] | None:
 def _real(function: ArrayMap) -> ArrayMap:
     def checked(rows: Array) -> Array:
         result = function(rows)
-        if np.iscomplexobj(result):
+        if is_complex(result):
             raise TypeError(
                 "the response gives complex values, so its target must be complex: "
                 "ift.DataSpace(shape, is_complex=True)"

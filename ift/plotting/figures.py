@@ -38,6 +38,7 @@ def plot(
     drawn beside a posterior. `options` are `kind=` and others for a NestedResult, and `quantity=`
     and `axes=` for a resolution check.
     """
+    truth = None if truth is None else truth.to_host()
     if isinstance(thing, NestedResult):
         from ift.plotting.nested import plot_nested
 
@@ -64,17 +65,17 @@ def posterior_panels(
     posterior: Posterior, data: Measured | None = None, truth: Field | None = None
 ) -> list[Panel]:
     """The truth and the data if given, the mean, its standard deviation and the spectrum."""
-    mean, space = posterior.mean, posterior.mean.space
+    mean, std, space = posterior.mean.to_host(), posterior.std.to_host(), posterior.mean.space
     if space.ndim == 1:
-        panels = [line_panel(mean, "Posterior", data, posterior.std, truth)]
+        panels = [line_panel(mean, "Posterior", data, std, truth)]
     else:
         norm = colour_range(mean.values)
         panels = [] if truth is None else map_panels(truth, "Truth", data, norm=norm)
         panels += [] if data is None else _data_panels(data, norm)
         panels += map_panels(mean, "Posterior mean", data, norm=norm)
-        panels += map_panels(posterior.std, "Standard deviation", data, colours="magma")
+        panels += map_panels(std, "Standard deviation", data, colours="magma")
         if (relative := getattr(posterior, "relative_uncertainty", None)) is not None:
-            cut = Field(space, np.minimum(relative.values, 1))
+            cut = Field(space, np.minimum(relative.to_host().values, 1))
             labels = relabelled(data, "std / mean")
             panels += map_panels(cut, "Relative uncertainty, cut at 1", labels, colours="magma")
     return panels + _spectrum_panels(posterior.spectrum, space, data)
@@ -83,7 +84,7 @@ def posterior_panels(
 def _panels(thing: Any, data: Measured | None) -> list[Panel]:
     if isinstance(thing, Field):
         thing.require_members()
-        return _field_panels(thing, "", data)
+        return _field_panels(thing.to_host(), "", data)
     if isinstance(thing, Measured):
         return _data_panels(thing)
     spectra = thing if isinstance(thing, tuple) else (thing,)

@@ -62,15 +62,7 @@ class DataRoute(Route):
         return self._rescue().solve(data, tolerance, offset)
 
     def rough_inverse(self, data: Array) -> Array:
-        if (means := self._local_means) is None:
-            return (
-                self._neighbours.squared(data) if self._neighbours else super().rough_inverse(data)
-            )
-        working, xp = self._form(self._lowest_precision)[0], namespace(data)
-        # Single precision has little range, and rows come in any size.
-        sizes = xp.max(xp.abs(data), axis=1, keepdims=True) + 1e-300
-        rows = working.fill(as_dtype(data / sizes, working.dtype))
-        return sizes * working.pick(means.rough_inverse(rows))
+        return self._neighbours.squared(data) if self._neighbours else super().rough_inverse(data)
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
         variance = self._local_means.variance() if self._local_means else None

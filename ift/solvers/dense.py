@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_solve, cholesky, lapack
+from scipy.linalg import LinAlgError, blas, cho_solve, cholesky, lapack
 
 from ift.runtime import Array, blas_threads, progress_bar
 from ift.solvers.cg import Solution, SolveError
 from ift.solvers.model import Model
 from ift.solvers.routes import Estimate, Route
-from ift.spaces.arrays import chunks, unit_vectors
+from ift.spaces.arrays import chunks, slices, sum_of_squares, unit_vectors
 from ift.spaces.devices import placed, to_host
 
 MAX_DATA = 20_000
 _CHEAP_ENTRIES = 4e6
+# Looking the kernel up beats transforms for so many data, with so many cells each.
+_MOST_LOOKED_UP, _MOST_LOOKUPS = 1500, 8
+_CACHED_ENTRIES = 1 << 16
 
 
 class DenseRoute(Route):
@@ -50,14 +53,8 @@ class DenseRoute(Route):
         return placed(cho_solve((self._factor, True), to_host(data).T, check_finite=False).T, data)
 
     def variance(self, rng: np.random.Generator) -> Array:
-        prior, response = self.model.prior, self.model.response
-        explained = np.zeros(prior.size)
-        with progress_bar("error bars", response.size) as bar:
-            for rows in self.whitening_rows():
-                signal = prior.apply(response.transpose(rows))
-                explained += np.einsum("rc,rc->c", signal, signal)
-                bar.update(len(rows))
-        before = prior.diagonal()
+        before = self.model.prior.diagonal()
+        explained = self._explained_by_lookup() if self._lookup_pays else self._explained()
         variance = before - explained
         # So small a difference is mostly rounding, which samples do not suffer from.
         lost = variance < 1e-11 * before
@@ -80,6 +77,41 @@ class DenseRoute(Route):
         """K⁻¹."""
         lower = lapack.dpotri(self._factor, lower=True)[0]
         return lower + np.tril(lower, -1).T
+
+    def _explained(self) -> Array:
+        """The diagonal of C Bᵀ K⁻¹ B C, at the cost of one product with C for each datum."""
+        prior, response = self.model.prior, self.model.response
+        explained = np.zeros(prior.size)
+        with progress_bar("error bars", response.size) as bar:
+            for rows in self.whitening_rows():
+                signal = prior.apply(response.transpose(placed(rows, self.model.home)))
+                explained += sum_of_squares(signal)
+                bar.update(len(rows))
+        return explained
+
+    @property
+    def _lookup_pays(self) -> bool:
+        rows = self.model.response.rows
+        if rows is None or not self.model.prior.has_kernel_table or self.model.home is not None:
+            return False
+        return 0 < rows.nnz <= _MOST_LOOKUPS * rows.shape[0] and rows.shape[0] <= _MOST_LOOKED_UP
+
+    def _explained_by_lookup(self) -> Array:
+        """The same, with B C from a table of the kernel."""
+        rows, waves, size = self.model.response.rows, self.model.prior.waves, self.model.prior.size
+        assert rows is not None and waves is not None
+        touched = np.unique(rows.indices)
+        rows, between = rows[:, touched], waves.modes.pair_covariance(waves.power)(np.arange(size))
+        explained = np.empty(size)
+        with progress_bar("error bars", size) as bar, blas_threads(rows.shape[0] * size):
+            for cells in slices(size, max(_CACHED_ENTRIES // len(touched), 128)):
+                seen = rows @ between(touched[:, None], cells)
+                whitened = blas.dtrsm(
+                    1.0, self._factor, seen.T, side=1, lower=1, trans_a=1, overwrite_b=1
+                )
+                explained[cells] = np.einsum("cr,cr->c", whitened, whitened)
+                bar.update(len(whitened))
+        return explained
 
     @cached_property
     def _inverse_factor(self) -> Array:

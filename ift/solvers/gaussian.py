@@ -17,6 +17,7 @@ from ift.solvers.response import Lessons
 from ift.solvers.routes import Estimate, HarmonicRoute, LatentRoute, Route
 from ift.solvers.variance import solve_batches
 from ift.spaces.arrays import chunks
+from ift.spaces.devices import home_of, namespace, same_place
 
 TOLERANCE = 1e-3
 # The misfit is a sum over all data, and is wanted to a fraction of 1.
@@ -54,7 +55,17 @@ class GaussianSolver:
             raise ValueError("method='latent' needs independent noise")
         self.model, self._method = model, method
         self._routes: dict[str, Route] = {}
+        self._elsewhere: list[GaussianSolver] = []
         self.tolerance = checked_tolerance(tolerance, TOLERANCE)
+
+    def beside(self, array: Array) -> "GaussianSolver":
+        """The same solver, with its home where `array` lies."""
+        for solver in self, *self._elsewhere:
+            if same_place(solver.model.home, array):
+                return solver
+        model = replace(self.model, home=home_of(array))
+        self._elsewhere.append(GaussianSolver(model, self.tolerance, self._method))
+        return self._elsewhere[-1]
 
     def route(self, task: str) -> Route:
         """The route for "mean", "variance", "evidence", or the "fit" of a spectrum."""
@@ -67,29 +78,31 @@ class GaussianSolver:
 
     def solve(self, data: Array) -> Solution:
         """K⁻¹ d and the posterior mean, for each row of `data`."""
-        parts = [
-            self.route("mean").solve(data[rows], self.tolerance) for rows in self._chunks(data)
-        ]
+        route, xp = self.route("mean"), namespace(data)
+        parts = [route.solve(rows, self.tolerance) for rows in self._in_chunks(data)]
+        if len(parts) == 1:
+            return parts[0]
         x, mean, iterations = zip(*parts, strict=True)
-        return Solution(np.concatenate(x), np.concatenate(mean), max(iterations))
+        return Solution(xp.concat(x), xp.concat(mean), max(iterations))
 
     def propagate(self, source: Array) -> Array:
         """D j for each row of `source`."""
-        route = self.route("mean")
-        return np.concatenate(
-            [route.propagate(source[rows], self.tolerance) for rows in self._chunks(source)]
+        route, xp = self.route("mean"), namespace(source)
+        return xp.concat(
+            [route.propagate(rows, self.tolerance) for rows in self._in_chunks(source)]
         )
 
     def deviations(self, count: int, rng: np.random.Generator, executor: Executor = None) -> Array:
-        """Posterior samples, less the mean."""
-        samples = np.empty((count, self.model.prior.size))
+        """Posterior samples, less the mean, at the model's home."""
+        home = np.empty(0) if self.model.home is None else self.model.home
+        samples = namespace(home).empty((count, self.model.prior.size), device=home.device)
         batches = solve_batches(count, self._row_size)
         # The mean's route learns from each solve, so a second batch would depend on the first.
         route = self.route("mean" if count < 10 and len(batches) == 1 else "variance")
         with route.on(executor).sampler(rng, 10 * self.tolerance) as draw:
             sizes = [rows.stop - rows.start for rows in batches]
             for rows, batch in zip(batches, draw(sizes), strict=True):
-                samples[rows] = batch
+                samples[rows, :] = batch
         return samples
 
     def variance(self, rng: np.random.Generator, executor: Executor = None) -> Array:
@@ -143,8 +156,8 @@ class GaussianSolver:
             return "dense"
         return "data" if is_local or model.noise else "latent"
 
-    def _chunks(self, rows: Array) -> list[slice]:
-        return list(chunks(len(rows), self._row_size))
+    def _in_chunks(self, rows: Array) -> list[Array]:
+        return [rows[some, :] for some in chunks(rows.shape[0], self._row_size)]
 
     @property
     def _row_size(self) -> int:

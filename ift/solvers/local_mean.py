@@ -20,7 +20,7 @@ from ift.spaces.arrays import ArrayMap, flattened
 from ift.spaces.devices import Constant
 
 _LEAST_COVERAGE = 0.2
-_NEGLIGIBLE_SHARE = 0.05
+_NEGLIGIBLE_SHARE = 0.1
 # One level serves weights that differ by the first factor, and two serve up to the second.
 _EVEN, _LEVEL_RATIO, _MOST_LEVELS = 4.0, 100.0, 5
 _BULK = 0.01, 0.995
@@ -31,11 +31,11 @@ _MOST_LEAK = 15.0
 # A cell with less than this share of the weight round it counts as part of a hole.
 _FAINT = 0.1
 # A filter that is cut off by a hole can cancel whole waves, unless it is wider than need be.
-_SOFTENING = 0.25
+_SOFTENING, _BLURRED_SOFTENING = 0.3, 0.1
 
 
 class LocalMeans:
-    """Approximate inverses of K, on the data of a working model."""
+    """An approximate inverse of K, on the data of a working model."""
 
     @classmethod
     def of(cls, working: WorkingModel) -> LocalMeans | None:
@@ -58,6 +58,7 @@ class LocalMeans:
     def __init__(self, working: WorkingModel, waves: Waves, blur: Array) -> None:
         self._working, self._waves, self._modes = working, waves, waves.modes
         self._read, self._spread = working.means
+        self._is_blurred = blur.size > 1
         # Weights are in units of the largest datum's, so that single precision holds them.
         flat = np.maximum(working.original.response.flat, 0)
         self._gain = flat.max() ** 2 * waves.modes.cells_per_volume * waves.power * blur
@@ -65,29 +66,18 @@ class LocalMeans:
         self._weight = self._spread(self._flat**2)
         self._weight[self._weight < 1e-12] = 0
 
-    @cached_property
-    def precondition(self) -> ArrayMap:
-        """The one that takes conjugate gradients the fewest steps."""
-        if self._is_whole:
-            return self.rough_inverse
-        return self._inverse(_SOFTENING)
-
-    @cached_property
-    def rough_inverse(self) -> ArrayMap:
-        """The one that is closest to K⁻¹ away from the holes."""
-        return self._inverse(1.0)
-
     def variance(self) -> Array | None:
         """The variance that each cell would have if its weight held all over, if that is close."""
         if not (self._is_smooth and self._is_whole):
             return None
         return even_variance(self._waves, self._gain, self._weight[0].astype(float))
 
-    def _inverse(self, softening: float) -> ArrayMap:
+    @cached_property
+    def precondition(self) -> ArrayMap:
         """(1 − M)ᵀ(1 − M), where M gives the local means."""
-        terms = []
+        terms, softening = [], _BLURRED_SOFTENING if self._is_blurred else _SOFTENING
         for level, blend in self._levels:
-            smooth, is_mean = self._filter(level, softening)
+            smooth, is_mean = self._filter(level, 1.0 if self._is_whole else softening)
             if is_mean and not self._is_whole:
                 blend = blend / np.maximum(smooth(self._votes) / is_mean, _LEAST_COVERAGE)
             terms.append((smooth, Constant(np.asarray(blend, self._working.dtype))))
@@ -125,7 +115,7 @@ class LocalMeans:
             return (float(self._weight.mean()),) * 2
         low, high = _bulk(self._weight[self._weight > 0])
         # Below this, even the longest waves are lost in the noise.
-        low = np.clip(0.1 / self._gain.max(), low, high)
+        low = float(np.clip(0.1 / self._gain.max(), low, high))
         return (low, high) if high > _EVEN * low else (float(np.sqrt(low * high)),) * 2
 
     @cached_property

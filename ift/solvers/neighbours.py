@@ -10,6 +10,7 @@ noise alike.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +20,9 @@ from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
 from ift.solvers.ordering import Groups, grouped
 from ift.solvers.prior import Waves
 from ift.solvers.response import Stencils
-from ift.spaces.arrays import slices
+from ift.solvers.sparse import sparse_map
+from ift.spaces.arrays import ArrayMap, reshaped, slices, zero_padded
+from ift.spaces.devices import Constant, as_dtype, namespace, on_device
 from ift.spaces.modes import PairCovariance
 
 if TYPE_CHECKING:
@@ -90,6 +93,8 @@ class NeighbourFactor:
 
     def squared(self, rows: Array) -> Array:
         """LᵀL r, in one pass over the blocks."""
+        if on_device(rows):
+            return self._squared_on_device(rows)
         # Single precision has little range, and residuals come in any size.
         scale = np.maximum(np.abs(rows).max(axis=1, keepdims=True), np.finfo(rows.dtype).tiny)
         columns = self._columns(rows / scale)
@@ -101,6 +106,25 @@ class NeighbourFactor:
 
         in_threads(work, slices(len(shares), _SIDE_BY_SIDE), shares.size // 4)
         return self._summed(shares, scale)
+
+    def _squared_on_device(self, rows: Array) -> Array:
+        xp, (blocks, members, add_up) = namespace(rows), self._for_devices
+        scale = xp.max(xp.abs(rows), axis=1, keepdims=True) + xp.finfo(rows.dtype).smallest_normal
+        columns = zero_padded(as_dtype(rows / scale, self._blocks.dtype).T, 0, self._size + 1)
+        gathered = reshaped(
+            xp.take(columns, members.like(rows), axis=0), (*self._members.shape, -1)
+        )
+        shares = blocks.like(rows).mT @ (blocks.like(rows) @ gathered)
+        summed = add_up(reshaped(shares, (self._members.size, -1)).T)
+        return scale * xp.astype(summed, rows.dtype)
+
+    @cached_property
+    def _for_devices(self) -> tuple[Constant, Constant, ArrayMap]:
+        return (
+            Constant(self._blocks),
+            Constant(self._members.ravel()),
+            sparse_map(self._add_up[:-1]),
+        )
 
     def _columns(self, rows: Array) -> Array:
         """With a 0 at the end of each, for the empty places."""

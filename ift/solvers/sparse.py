@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -28,15 +29,22 @@ def sparse_map(matrix: csr_array) -> ArrayMap:
 
 
 def scaled_rows(matrix: csr_array, factors: Array | float) -> csr_array:
-    scaled = matrix.copy()
-    scaled.data *= np.repeat(np.broadcast_to(factors, matrix.shape[0]), np.diff(matrix.indptr))
+    """The matrix with each row multiplied by its factor."""
+    # SciPy's own copy checks the matrix anew, which takes longer than all the rest.
+    scaled = copy(matrix)
+    scaled.indices, scaled.indptr = matrix.indices.copy(), matrix.indptr.copy()
+    lengths = np.diff(matrix.indptr)
+    scaled.data = matrix.data * (np.repeat(factors, lengths) if np.ndim(factors) else factors)
     return scaled
 
 
 def is_selection(matrix: csr_array) -> bool:
     """Whether it picks cells in their order, each with a weight."""
-    rises = (np.all(values[1:] > values[:-1]) for values in (matrix.indptr, matrix.indices))
-    return 0 < matrix.nnz == matrix.shape[0] and all(rises)
+    return 0 < matrix.nnz == matrix.shape[0] and _rises(matrix.indptr) and _rises(matrix.indices)
+
+
+def _rises(values: Array) -> bool:
+    return bool(np.all(values[1:] > values[:-1]))
 
 
 def diagonal_maps(weights: Array) -> tuple[ArrayMap, ArrayMap]:

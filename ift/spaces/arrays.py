@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces.devices import is_complex, namespace, on_device
+from ift.spaces.devices import is_complex, namespace, on_device, to_host
 
 ArrayMap = Callable[[Array], Array]
 
@@ -67,6 +67,11 @@ def imaginary_part(array: Array) -> Array:
 
 def conjugate(array: Array) -> Array:
     return namespace(array).conj(array) if is_complex(array) else array
+
+
+def sum_of_squares(batch: Array) -> Array:
+    """Over the first axis, as an array on the host."""
+    return to_host(namespace(batch).sum(batch * batch, axis=0))
 
 
 def cut(array: Array, axis: int, part: slice) -> Array:

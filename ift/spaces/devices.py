@@ -53,7 +53,7 @@ def placed(values: Any, like: Any) -> Any:
     """`values` where the array `like` lies. A Python number is at home everywhere."""
     if not on_device(like):
         return to_host(values)
-    if type(values) in (bool, int, float, complex) or _place(values) == _place(like):
+    if type(values) in (bool, int, float, complex) or same_place(values, like):
         return values
     return namespace(like).asarray(np.asarray(to_host(values)), device=like.device)
 
@@ -64,6 +64,15 @@ def dtype_of(array: Any) -> np.dtype:
         return array.dtype
     xp = namespace(array)
     return np.dtype(next(name for name in _DTYPES if getattr(xp, name) == array.dtype))
+
+
+def home_of(array: Any) -> Array | None:
+    """An empty array that marks the device on which `array` lies, or None for the host."""
+    return namespace(array).empty(0, device=array.device) if on_device(array) else None
+
+
+def same_place(one: Any, other: Any) -> bool:
+    return _place(one) == _place(other)
 
 
 def is_complex(array: Any) -> bool:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # Looking up this many entries of the kernel costs as much as transforming one wave.
 _LOOKUPS_PER_WAVE = 2
+_WORTH_CUTTING = 1 << 14
 
 
 class GridModes(Modes):
@@ -199,16 +200,22 @@ class MirroredModes(Modes):
 
     def filter(self, power: Array) -> ArrayMap:
         # Past its last gain along the last axis, a smoothing filter has nothing to transform.
-        *others, last = last_axes(len(self.cells))
+        *others, last = axes = last_axes(len(self.cells))
         width = int(np.flatnonzero(power.any(axis=tuple(others))).max(initial=0)) + 1
-        gains = Constant(power[..., :width] * self._scale**2)
+        is_narrow = width < self.cells[last] / 2 and power.size > _WORTH_CUTTING and bool(others)
+        gains = Constant((power[..., :width] if is_narrow else power) * self._scale**2)
+
+        def weigh(values: Array, axes: Sequence[int]) -> Array:
+            amplitudes = self._transform(values, True, axes)
+            amplitudes *= gains.like(values)
+            return self._transform(amplitudes, False, axes)
 
         def apply(values: Array) -> Array:
-            rows = self._transform(as_dtype(values, gains.host.dtype), True, [last])
-            amplitudes = self._transform(rows[..., :width], True, others)
-            amplitudes *= gains.like(values)
-            rows = zero_padded(self._transform(amplitudes, False, others), last, self.cells[last])
-            return self._transform(rows, False, [last])
+            values = as_dtype(values, power.dtype)
+            if not is_narrow:
+                return weigh(values, axes)
+            rows = weigh(self._transform(values, True, [last])[..., :width], others)
+            return self._transform(zero_padded(rows, last, self.cells[last]), False, [last])
 
         return apply
 
@@ -231,6 +238,8 @@ class MirroredModes(Modes):
 
     def _transform(self, values: Array, forward: bool, axes: Sequence[int]) -> Array:
         values = fft.cosine(values, [axis for axis in axes if axis in self._open], forward)
+        if not self._periodic:
+            return values
         return fft.hartley(values, [axis for axis in axes if axis in self._periodic])
 
 

@@ -30,7 +30,7 @@ def lag_blocks(rows: csr_array, shape: tuple[int, ...]) -> Iterator[LagBlock]:
     """Blocks of bounded memory, for rows on a grid of this `shape`."""
     if np.all(np.diff(rows.indptr) == 1):
         # Small blocks stay in the cache.
-        for chunk in chunks(rows.nnz, 32 * rows.nnz):
+        for chunk in chunks(rows.nnz, 64 * rows.nnz):
             yield _of_single_cells(rows, chunk, shape)
         return
     touched = np.unique(rows.indices)
@@ -41,7 +41,7 @@ def lag_blocks(rows: csr_array, shape: tuple[int, ...]) -> Iterator[LagBlock]:
 
 def _of_single_cells(rows: csr_array, chunk: slice, shape: tuple[int, ...]) -> LagBlock:
     def weighted(values: Array) -> Array:
-        return values * rows.data[chunk, None] * rows.data
+        return values * np.outer(rows.data[chunk], rows.data)
 
     return LagBlock(chunk, _lags(rows.indices[chunk], rows.indices, shape), weighted, weighted)
 
@@ -58,8 +58,9 @@ def _of_stencils(right: csr_array, cells: Array, chunk: slice, shape: tuple[int,
 
 
 def _lags(some: Array, others: Array, shape: tuple[int, ...]) -> Array:
-    lags: Array = np.zeros((), np.intp)
-    axes = zip(shape, np.unravel_index(some, shape), np.unravel_index(others, shape), strict=True)
-    for size, a, b in axes:
-        lags = size * lags + np.abs(a[:, None] - b)
+    axes = zip(np.unravel_index(some, shape), np.unravel_index(others, shape), strict=True)
+    lags, *later = (np.abs(a[:, None] - b) for a, b in axes)
+    for size, lag in zip(shape[1:], later, strict=True):
+        lags *= size
+        lags += lag
     return lags

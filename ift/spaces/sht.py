@@ -10,6 +10,7 @@ import numpy as np
 from ducc0 import healpix, misc, sht
 
 from ift.runtime import Array, threads_for
+from ift.spaces.arrays import ArrayMap
 
 Rings = dict[str, Any]
 
@@ -59,3 +60,17 @@ def synthesis_transpose(values: Array, lmax: int, rings: Rings) -> Array:
     threads = threads_for(_COST * values.size)
     alm = sht.adjoint_synthesis(map=values[:, None], lmax=lmax, spin=0, nthreads=threads, **rings)
     return from_alm(alm[:, 0], lmax)
+
+
+def filter_by(gains: Array, lmax: int, rings: Rings) -> ArrayMap:
+    """`synthesis` of `gains` times `synthesis_transpose`, in their precision. They depend on ℓ."""
+    per_alm = np.concatenate([gains[: lmax + 1], gains[lmax + 1 :: 2]])
+
+    def apply(values: Array) -> Array:
+        maps = np.asarray(values, gains.dtype).reshape(-1, 1, int(rings["nphi"].sum()))
+        options = {"lmax": lmax, "spin": 0, "nthreads": threads_for(_COST * maps.size), **rings}
+        alm = sht.adjoint_synthesis(map=maps, **options)
+        alm *= per_alm
+        return sht.synthesis(alm=alm, **options).reshape(values.shape)
+
+    return apply

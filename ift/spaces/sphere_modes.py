@@ -8,6 +8,7 @@ import numpy as np
 from ift.runtime import Array
 from ift.spaces import sht
 from ift.spaces.arrays import ArrayMap
+from ift.spaces.devices import on_host
 from ift.spaces.modes import Between, HarmonicModes, PairCovariance
 
 _NODES_PER_MULTIPOLE, _TABLE_ROWS_PER_NODE = 16, 32
@@ -28,14 +29,7 @@ class SphereModes(HarmonicModes):
         # Multipoles past the last that has power need no transform.
         degrees = self.wavenumbers[0]
         lmax = int(degrees[power != 0].max(initial=0))
-        gains, rings = power[degrees <= lmax], self._space._rings
-
-        def apply(values: Array) -> Array:
-            rows = np.asarray(values, float).reshape(-1, self._space.size)
-            result = sht.synthesis(gains * sht.synthesis_transpose(rows, lmax, rings), lmax, rings)
-            return np.asarray(result, power.dtype).reshape(values.shape)
-
-        return apply
+        return on_host(sht.filter_by(power[degrees <= lmax], lmax, self._space._rings))
 
     def points(self, cells: Array) -> list[Array]:
         return [np.stack([axis[cells] for axis in self._directions], axis=-1)]

@@ -205,7 +205,8 @@ class SourceDetector(Estimator):
 
     def _prepared(self, d: Any) -> tuple[Array, WhiteNoise, Population]:
         require_one_unit(self._units | {"the data": unit_of(d)})
-        field = self.accept(np.ma.filled(d.astype(float), np.nan) if np.ma.isMaskedArray(d) else d)
+        image = np.ma.filled(d.astype(float), np.nan) if np.ma.isMaskedArray(d) else d
+        field = self.accept(image).to_host()
         if field.batch_shape or np.iscomplexobj(field.values):
             raise ValueError("the detector takes one real field at a time")
         seen = np.isfinite(field.values)

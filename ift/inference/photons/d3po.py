@@ -66,7 +66,7 @@ class D3PO(D3POLight):
         total = np.minimum(counts.values, 3 + 3 * np.quantile(counts.values, 0.9)).sum()
         level = max(total - background.sum(), np.sqrt(total), 0.5) / self._exposure.sum()
         points = PointFit(self._optics, counts.values, background, self._psf_error)
-        point, diffuse = self._fit_counts(R, counts, level, generator, points)
+        point, diffuse = self._fit_counts(R, counts, level, generator, None, points)
 
         def predict(light: Field) -> Any:
             expected = self._seen.adjoint(light).values + self.background.values
