@@ -91,6 +91,20 @@ class Evidence:
             spent += size
             yield
 
+    def total(self, chosen: Array) -> tuple[float, float]:
+        """ln Z of some modes together, and its error."""
+        modes = [self.modes[index] for index in chosen]
+        log_zs = np.array([mode.log_z for mode in modes])
+        shares, weighted = normalised(log_zs), np.array([mode.by_importance for mode in modes])
+        errors = [shares @ [mode.doubt for mode in modes]]
+        if weighted.any():
+            drawn = self.pool.evidence(np.isin(self.pool.modes, chosen[weighted]))
+            errors.append(shares[weighted].sum() * drawn[1])
+        if not weighted.all():
+            counted = self.history.evidence(self.partition.labels, chosen[~weighted])
+            errors.append(shares[~weighted].sum() * counted[1])
+        return log_sum(log_zs), math.hypot(*errors)
+
     def _draw(self, counts: Array) -> None:
         attempts = math.ceil(counts.sum() / 2)
         batches = []
@@ -145,7 +159,7 @@ class Evidence:
     def _estimate(self) -> None:
         self.weighted = [self._weighted(mode) for mode in range(len(self.nested))]
         self.modes = [self._better(mode) for mode in range(len(self.nested))]
-        self._sum_modes()
+        self.log_z, self.error = self.total(np.arange(len(self.modes)))
 
     def _weighted(self, mode: int) -> Estimate:
         selected = self.pool.modes == mode
@@ -167,18 +181,6 @@ class Evidence:
         limits.append(weighted.log_z + _SIGMAS * weighted.error)
         rise = max(0, weighted.log_z - min(limits[len(limits) // 3 :]))
         return weighted._replace(doubt=weighted.doubt + rise + self._least_doubt)
-
-    def _sum_modes(self) -> None:
-        log_zs = np.array([mode.log_z for mode in self.modes])
-        self.log_z, shares = log_sum(log_zs), normalised(log_zs)
-        weighted = np.array([mode.by_importance for mode in self.modes])
-        errors = [shares @ [mode.doubt for mode in self.modes]]
-        if weighted.any():
-            errors.append(shares[weighted].sum() * self.pool.evidence(weighted[self.pool.modes])[1])
-        if not weighted.all():
-            counted = self.history.evidence(self.partition.labels, np.flatnonzero(~weighted))
-            errors.append(shares[~weighted].sum() * counted[1])
-        self.error = math.hypot(*errors)
 
     def _mixture(self, counts: Array, half: int) -> Mixture:
         """A proposal that gives each mode its count of draws, fitted to one half of the points."""

@@ -60,9 +60,7 @@ class Partition:
         targets = np.arange(len(self))
         if len(self) == 1:
             return targets, targets
-        points = np.concatenate([self.points, draws.points])
-        log_l = np.concatenate([self.log_l, draws.log_l])
-        modes = np.concatenate([self.labels, modes])
+        points, log_l, modes = self._with(draws, modes)
         for mode in range(len(self)):
             own = np.flatnonzero(modes == mode)
             best = own[log_l[own].argmax()]
@@ -81,6 +79,43 @@ class Partition:
         kept, renamed = np.unique(targets, return_inverse=True)
         self.labels, self.peaks = renamed[self.labels], [self.peaks[mode] for mode in kept]
         return renamed, kept
+
+    def ridges(self, draws: Draws, modes: Array) -> Array:
+        """Equal labels for modes that are pieces of one level ridge.
+
+        Live points lie too far apart on a thin, curved ridge for straight ways between them to
+        stay on it. With the further `draws`, the tops of its pieces touch.
+        """
+        links = [np.empty((0, 2), int)]
+        points, log_l, modes = self._with(draws, modes)
+        peaks = np.full(len(self), -np.inf)
+        np.maximum.at(peaks, modes, log_l)
+        top = log_l > peaks[modes] - _VALLEY_DEPTH / 2
+        points, modes = points[top], modes[top]
+        for mode, peak in enumerate(peaks):
+            is_level = np.abs(peaks - peak) < _VALLEY_DEPTH
+            own, others = points[modes == mode], np.flatnonzero((modes != mode) & is_level[modes])
+            if not len(others) or not len(own):
+                continue
+            both = np.concatenate([own, points[others]])
+            white = self.space.cube.unwrap(both) @ self.snapshots[-1].metric
+            gaps, starts = (x[:, 0] for x in nearest(white[len(own) :], white[: len(own)]))
+            chosen = _nearest_of_each(gaps, modes[others])
+            chosen = chosen[gaps[chosen] < np.ptp(white[: len(own)], axis=0).max() / 2]
+            partners = modes[others[chosen]]
+            with suppress(Interrupted):
+                lowest = self._lowest(own[starts[chosen]], points[others[chosen]])
+                partners = partners[lowest >= np.maximum(peak, peaks[partners]) - _VALLEY_DEPTH]
+                links.append(np.column_stack([np.full(len(partners), mode), partners]))
+        return components(len(self), *np.concatenate(links).T)
+
+    def _with(self, draws: Draws, modes: Array) -> tuple[Array, Array, Array]:
+        """The points, ln L and modes of the history, followed by these."""
+        return (
+            np.concatenate([self.points, draws.points]),
+            np.concatenate([self.log_l, draws.log_l]),
+            np.concatenate([self.labels, modes]),
+        )
 
     def _lowest(self, starts: Array, ends: Array) -> Array:
         """The lowest ln L at a few places along each straight way."""
@@ -134,9 +169,8 @@ class Partition:
             return np.empty((0, 2), dtype=int)
         distances, starts = self._closest(self.points[others], own, shot)
         order = np.argsort(distances)
-        firsts = np.sort(np.unique(nodes[others[order]], return_index=True)[1])
-        uphill = np.flatnonzero(others[order] > own[-1])
-        chosen = order[np.union1d(firsts[:_NEIGHBOURS_TESTED], uphill[:2])]
+        uphill = order[others[order] > own[-1]]
+        chosen = np.union1d(_nearest_of_each(distances, nodes[others]), uphill[:2])
         return np.column_stack([starts[chosen], others[chosen]])
 
     def _passable(self, chords: Array, nodes: Array, shot: Snapshot) -> Array:
@@ -148,3 +182,9 @@ class Partition:
         np.maximum.at(tops, nodes[shot.members], self.log_l[shot.members])
         floors = tops[nodes[chords[:, 0]]] - _VALLEY_DEPTH
         return lowest >= np.minimum(floors, self.log_l[shot.members[0]])
+
+
+def _nearest_of_each(distances: Array, labels: Array) -> Array:
+    """The index of the nearest point with each label, for the few nearest labels."""
+    order = np.argsort(distances)
+    return order[np.sort(np.unique(labels[order], return_index=True)[1])[:_NEIGHBOURS_TESTED]]

@@ -105,11 +105,13 @@ def nested_sample(
         with spread, progress_bar("nested sampling", show=progress) as bar:
             loop = Loop(space, _STRATEGIES[method](ndim, steps), n_live, batch)
             evidence, obstacle = _run(loop, tolerance, precision, max_iterations, max_calls, bar)
+            # Pieces of a ridge are refined apart, since each is simpler to cover than the whole.
+            ridges = evidence.partition.ridges(evidence.pool.draws, evidence.pool.modes)
     finally:
         likelihood.close_journal()
     if obstacle:
         warnings.warn(f"nested sampling has not converged: {obstacle}", ConvergenceWarning, 2)
-    modes, dead = summarise(evidence)
+    modes, dead = summarise(evidence, ridges)
     return NestedResult.from_modes(
         modes,
         log_z=evidence.log_z,
@@ -156,6 +158,7 @@ def _run(
                 report(f"ln Z = {evidence.log_z:.3f} ± {evidence.error:.3f}")
         except Interrupted as reason:
             obstacle = str(reason)
+            likelihood.close_journal()
     return evidence, obstacle
 
 

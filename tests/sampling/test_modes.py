@@ -64,6 +64,21 @@ def test_modes_that_differ_only_in_a_narrow_parameter():
     assert all(abs(mode.log_z) < 4 * mode.log_z_error for mode in result.modes)
 
 
+def test_each_of_two_thin_rings_is_one_mode():
+    radii, width = np.array([0.2, 0.3]), 3e-4
+
+    def log_likelihood(x):
+        misses = np.linalg.norm(x - 0.5, axis=1)[:, None] - radii
+        return -0.5 * np.min(misses**2, axis=1) / width**2
+
+    log_zs = np.log((2 * np.pi) ** 1.5 * radii * width)
+    result = Problem("rings", log_likelihood, 2, 0, 1, np.logaddexp(*log_zs)).run(0)
+    for mode, log_z in zip(result.modes, log_zs[::-1], strict=True):
+        assert abs(mode.log_z - log_z) < 4 * mode.log_z_error
+        np.testing.assert_allclose(mode.mean, 0.5, atol=0.03)
+    assert set(result.dead.modes) == {0, 1}
+
+
 def test_separate_plateaus_are_separate_modes():
     def log_likelihood(x):
         return np.where((x[:, 0] < 0.1) | (x[:, 0] > 0.7), 0, -np.inf)
