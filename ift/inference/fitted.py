@@ -32,7 +32,7 @@ class FittedPosterior(GaussianPosterior):
         root = np.linalg.cholesky(curvature)
         self._mean_shifts = solve_triangular(root, mean_changes, lower=True)
         self.spectrum = point.spectrum.spectra(point.parameters, np.linalg.inv(curvature))
-        self.converged = converged
+        self.converged, self._most_samples = converged, point.most_samples
 
         # Laplace's approximation. A peak's prior was centred on it, and pays for the whole range.
         narrowing = np.linalg.slogdet(point.prior_precision)[1] / 2 - np.log(root.diagonal()).sum()
@@ -50,7 +50,8 @@ class FittedPosterior(GaussianPosterior):
         return super().log_evidence + self._log_occam
 
     def _variance(self) -> Array:
-        return super()._variance() + np.sum(self._mean_shifts**2, axis=0)
+        given_spectrum = self._solver.variance(self._std_rng, self._executor, self._most_samples)
+        return given_spectrum + np.sum(self._mean_shifts**2, axis=0)
 
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
         shifts = rng.standard_normal((count, len(self._mean_shifts))) @ self._mean_shifts

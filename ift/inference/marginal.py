@@ -25,6 +25,7 @@ from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Model
 from ift.solvers.probing import random_signs
 from ift.solvers.routes import Route
+from ift.solvers.variance import MOST_SAMPLES
 from ift.spaces.arrays import chunks, reshaped, sum_of_squares
 from ift.spaces.devices import placed, to_host
 
@@ -57,6 +58,8 @@ class Marginal:
     """About how many data are simulated for the gradient, where it cannot be had exactly."""
     gain_per_datum: float = 2e-5
     """A gain of this much for each of many data moves the spectrum by under a per cent."""
+    most_samples: int = MOST_SAMPLES
+    """For the posterior's standard deviation."""
 
     def moved(self, step: Array) -> Marginal:
         return replace(self, parameters=self.parameters + step)

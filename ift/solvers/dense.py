@@ -10,6 +10,7 @@ from ift.runtime import Array, blas_threads, progress_bar
 from ift.solvers.cg import Solution, SolveError
 from ift.solvers.model import Model
 from ift.solvers.routes import Estimate, Route
+from ift.solvers.variance import MOST_SAMPLES
 from ift.spaces.arrays import chunks, slices, sum_of_squares, unit_vectors
 from ift.spaces.devices import placed, to_host
 
@@ -52,13 +53,13 @@ class DenseRoute(Route):
     def rough_inverse(self, data: Array) -> Array:
         return placed(cho_solve((self._factor, True), to_host(data).T, check_finite=False).T, data)
 
-    def variance(self, rng: np.random.Generator) -> Array:
+    def variance(self, rng: np.random.Generator, most: int = MOST_SAMPLES) -> Array:
         before = self.model.prior.diagonal()
         explained = self._explained_by_lookup() if self._lookup_pays else self._explained()
         variance = before - explained
         # So small a difference is mostly rounding, which samples do not suffer from.
         lost = variance < 1e-11 * before
-        return np.where(lost, super().variance(rng), variance) if lost.any() else variance
+        return np.where(lost, super().variance(rng, most), variance) if lost.any() else variance
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
         is_cheap = self.model.response.size * self.model.prior.size <= _CHEAP_ENTRIES

@@ -15,7 +15,7 @@ from ift.solvers.model import Model
 from ift.solvers.neighbours import has_neighbours
 from ift.solvers.response import Lessons
 from ift.solvers.routes import Estimate, HarmonicRoute, LatentRoute, Route
-from ift.solvers.variance import solve_batches
+from ift.solvers.variance import MOST_SAMPLES, solve_batches
 from ift.spaces.arrays import chunks
 from ift.spaces.devices import home_of, namespace, same_place
 
@@ -105,8 +105,10 @@ class GaussianSolver:
                 samples[rows, :] = batch
         return samples
 
-    def variance(self, rng: np.random.Generator, executor: Executor = None) -> Array:
-        return self.route("variance").on(executor).variance(rng)
+    def variance(
+        self, rng: np.random.Generator, executor: Executor = None, most: int = MOST_SAMPLES
+    ) -> Array:
+        return self.route("variance").on(executor).variance(rng, most)
 
     def log_evidence(
         self, data: Array, rng: np.random.Generator, executor: Executor = None

@@ -29,7 +29,7 @@ _MOST_JUMPS = 0.1
 # Between irregular data a mean is off centre, and lets slopes through: at most with this power.
 _MOST_LEAK = 15.0
 # A cell with less than this share of the weight round it counts as part of a hole.
-_FAINT = 0.1
+_FAINT, _FEW_FAINT = 0.1, 1e-3
 # A filter that is cut off by a hole can cancel whole waves, unless it is wider than need be.
 _SOFTENING, _BLURRED_SOFTENING = 0.3, 0.1
 
@@ -68,17 +68,18 @@ class LocalMeans:
 
     def variance(self) -> Array | None:
         """The variance that each cell would have if its weight held all over, if that is close."""
-        if not (self._is_smooth and self._is_whole):
+        if not self._is_nearly_whole:
             return None
-        return even_variance(self._waves, self._gain, self._weight[0].astype(float))
+        weight = np.maximum(self._weight, self._full_vote)[0]
+        return even_variance(self._waves, self._gain, weight.astype(float))
 
     @cached_property
     def precondition(self) -> ArrayMap:
         """(1 − M)ᵀ(1 − M), where M gives the local means."""
         terms, softening = [], _BLURRED_SOFTENING if self._is_blurred else _SOFTENING
         for level, blend in self._levels:
-            smooth, is_mean = self._filter(level, 1.0 if self._is_whole else softening)
-            if is_mean and not self._is_whole:
+            smooth, is_mean = self._filter(level, 1.0 if self._is_nearly_whole else softening)
+            if is_mean and not (self._is_nearly_whole and self._votes.min() > 0.5):
                 blend = blend / np.maximum(smooth(self._votes) / is_mean, _LEAST_COVERAGE)
             terms.append((smooth, Constant(np.asarray(blend, self._working.dtype))))
         read, spread, flat = self._read, self._spread, Constant(self._flat)
@@ -133,17 +134,21 @@ class LocalMeans:
     @cached_property
     def _votes(self) -> Array:
         """How much each cell counts in a mean: alike if can be, since that keeps it centred."""
-        low, high = self._range
         if not self._is_smooth:
-            return self._weight / low
-        around = np.maximum(self._filter(high, 1.0)[0](self._weight), low) if high > low else low
-        return np.minimum(self._weight / (_FAINT * around), 1)
+            return self._weight / self._range[0]
+        return np.minimum(self._weight / self._full_vote, 1)
 
     @cached_property
-    def _is_whole(self) -> bool:
-        """Whether no mean misses any of its neighbourhood."""
+    def _full_vote(self) -> Array | float:
+        low, high = self._range
+        around = np.maximum(self._filter(high, 1.0)[0](self._weight), low) if high > low else low
+        return _FAINT * around
+
+    @cached_property
+    def _is_nearly_whole(self) -> bool:
+        """Whether hardly any mean misses part of its neighbourhood."""
         is_padded = self._modes.size > self._weight.size
-        return self._is_smooth and self._votes.min() > 0.5 and not is_padded
+        return self._is_smooth and not is_padded and bool(np.mean(self._votes < 0.5) < _FEW_FAINT)
 
     @cached_property
     def _is_smooth(self) -> bool:

@@ -17,7 +17,7 @@ from ift.solvers.model import Model
 from ift.solvers.neighbours import NeighbourFactor, has_neighbours
 from ift.solvers.prior import Waves
 from ift.solvers.probing import random_signs
-from ift.solvers.variance import sampled_variance, solve_batches
+from ift.solvers.variance import MOST_SAMPLES, sampled_variance, solve_batches
 from ift.spaces.arrays import flattened, unit_vectors
 from ift.spaces.devices import on_device, placed
 
@@ -98,10 +98,10 @@ class Route(ABC):
         signal = self.model.prior.sample(count, rng, self.model.home)
         return self.solve(self.model.simulated(signal, rng), tolerance, -signal).answer
 
-    def variance(self, rng: np.random.Generator) -> Array:
-        """The diagonal of D."""
+    def variance(self, rng: np.random.Generator, most: int = MOST_SAMPLES) -> Array:
+        """The diagonal of D, from at `most` so many samples if it takes any."""
         with self.sampler(rng, VARIANCE_TOLERANCE) as draw:
-            return sampled_variance(self.model, draw)
+            return sampled_variance(self.model, draw, most)
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D, at about the cost of a few solves on a large space."""
@@ -181,7 +181,7 @@ class HarmonicRoute(Route):
     def propagate(self, source: Array, tolerance: float) -> Array:
         return flattened(self._posterior.filter, self._posterior.modes.cells)(source)
 
-    def variance(self, rng: np.random.Generator) -> Array:
+    def variance(self, rng: np.random.Generator, most: int = MOST_SAMPLES) -> Array:
         return np.full(self.model.prior.size, self._posterior.variance())
 
     def log_det(self, rng: np.random.Generator) -> Estimate:

@@ -20,7 +20,7 @@ from ift.spaces.devices import to_host
 # Relative errors of the standard deviation: over all cells, and in all but the worst 1% of them.
 _RMS_ERROR, _WORST_ERROR = 0.032, 0.065
 _FIRST_SAMPLES = 32
-_MOST_SAMPLES = int(0.5 / _RMS_ERROR**2)
+MOST_SAMPLES = int(0.5 / _RMS_ERROR**2)
 
 
 def solve_batches(count: int, size: int) -> list[slice]:
@@ -32,7 +32,7 @@ def solve_batches(count: int, size: int) -> list[slice]:
 
 
 def sampled_variance(
-    model: Model, draw: Callable[[list[int]], Iterable[Array]], most: int = _MOST_SAMPLES
+    model: Model, draw: Callable[[list[int]], Iterable[Array]], most: int
 ) -> Array:
     """The variance of each cell, from at `most` so many samples of mean 0.
 

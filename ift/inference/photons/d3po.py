@@ -81,4 +81,5 @@ class D3PO(D3POLight):
 
     def _start(self, **model: Any) -> Marginal:
         # Faint points trade against small-scale power, so that has to be fitted closely.
-        return replace(super()._start(**model), simulated_data=130_000, gain_per_datum=2e-6)
+        point = super()._start(**model)
+        return replace(point, simulated_data=130_000, gain_per_datum=2e-6, most_samples=48)
