@@ -19,6 +19,10 @@ _THREADED_SIZE, _THREADED_MATRIX = 1 << 15, 1 << 21
 _threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _is_worker = False
 
+# Until a large block has once been freed, glibc hands all but the smallest arrays back to the
+# system, and small solves spend a third of their time on page faults. This one is never touched.
+np.empty(30 << 20, np.uint8)
+
 
 class ConvergenceWarning(UserWarning):
     """An estimator or sampler stopped before it converged."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ift.field import Field
-from ift.operators.linear import LinearOperator, NoSquareRoot
+from ift.operators.linear import Adjoint, LinearOperator, NoSquareRoot
 from ift.runtime import Array, Seed
 from ift.solvers import SolveError
 from ift.solvers.sparse import scaled_rows
@@ -48,8 +48,19 @@ class Cellwise(LinearOperator):
         cells = np.arange(size + 1)
         return csr_array((entries, cells[:-1], cells), (size, size))
 
+    @property
+    def adjoint(self) -> LinearOperator:
+        return _CellwiseAdjoint(self)
+
     def times_sparse(self, matrix: csr_array) -> csr_array:
         return scaled_rows(matrix, np.broadcast_to(self.entries, self.domain.shape).ravel())
+
+
+class _CellwiseAdjoint(Adjoint):
+    def times_sparse(self, matrix: csr_array) -> csr_array | None:
+        if self.domain.is_complex:
+            return None
+        return scaled_rows(matrix, self.apply(np.ones(self.domain.shape)).ravel())
 
 
 class Diagonal(Cellwise):

@@ -1,5 +1,6 @@
 """Conjugate gradients that stop on the error of the answer, for a batch of right-hand sides."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -74,9 +75,9 @@ def conjugate_gradient(
             product, image = apply(direction)
             curvature = row_dot(direction, product)
             moving = ~done & (energy > floor)
-            if not np.isfinite(curvature + energy).all():
+            if not math.isfinite((curvature + energy).sum()):
                 raise SolveError("the solve met NaN or infinity: check the operator and its input")
-            if (curvature[moving] <= 0).any():
+            if curvature.min(where=moving, initial=1) <= 0:
                 raise SolveError("the operator is not positive definite, or is singular")
             step = placed(_ratio(energy, curvature, moving), rhs)
             answer = answer + step * image
@@ -101,7 +102,7 @@ def conjugate_gradient(
 
 
 def _ratio(above: Array, below: Array, where: Array) -> Array:
-    return np.divide(above, below, out=np.zeros_like(above), where=where)
+    return np.divide(above, below, out=np.zeros(above.shape, above.dtype), where=where)
 
 
 class _ErrorEstimate:

@@ -27,7 +27,7 @@ _BULK = 0.01, 0.995
 # The weight is smooth if it jumps at no more than this share of the cells.
 _MOST_JUMPS = 0.1
 # Between irregular data a mean is off centre, and lets slopes through: at most with this power.
-_MOST_LEAK = 15.0
+_MOST_LEAK = 30.0
 # A cell with less than this share of the weight round it counts as part of a hole.
 _FAINT, _FEW_FAINT = 0.1, 1e-3
 # A filter that is cut off by a hole can cancel whole waves, unless it is wider than need be.
@@ -165,8 +165,10 @@ class LocalMeans:
         # A few precise data among many poor ones count as few.
         squares = self._flat**2
         count = squares.sum() ** 2 / np.sum(squares**2)
-        spacing = modes.cycles_across(max(np.prod(modes.cells) / count, 1) / modes.cells_per_volume)
-        if level * np.max(self._gain * modes.wavenumbers[0] ** 2) * spacing**2 > _MOST_LEAK:
+        # The data resolve about as many waves as they are many.
+        (k,) = modes.wavenumbers
+        finest = np.quantile(k.ravel()[:: 1 + k.size // 4099], min(count / self._weight.size, 1))
+        if level * np.max(self._gain * k**2) > _MOST_LEAK * finest**2:
             return False
         smooth, is_mean = self._filter(level, 1.0)
         low, high = _bulk(self._read(smooth(self._votes))[self._flat > 0])

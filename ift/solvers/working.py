@@ -50,7 +50,7 @@ class WorkingModel:
             if response.blurring.blur.in_single_precision is None:
                 return False
             sizes.append(np.abs(response.flat).max())
-        return 1e-12 < math.sqrt(waves.variance()) * max(sizes) < SINGLE_PRECISION_RANGE
+        return 1e-12 < math.sqrt(waves.variance()) * float(max(sizes)) < SINGLE_PRECISION_RANGE
 
     @cached_property
     def means(self) -> tuple[ArrayMap, ArrayMap]:

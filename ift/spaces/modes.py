@@ -82,10 +82,6 @@ class Modes(ABC):
         """The product of one function of |k| for each factor, on every wave."""
         return outer(evaluate(f, k) for f, k in zip(profiles, self.wavenumbers, strict=True))
 
-    def cycles_across(self, volume: float) -> float:
-        """How many cycles a wave of wavenumber 1 makes across a cube of this `volume`."""
-        return volume ** (1 / len(self.cells))
-
     def spread(self, values: Array, factor: int) -> Array:
         """Values on the waves of one factor, broadcast to all waves."""
         later = sum(k.ndim for k in self.wavenumbers[factor + 1 :])

@@ -22,9 +22,6 @@ class SphereModes(HarmonicModes):
     def __init__(self, sphere: Any) -> None:
         super().__init__(sphere, mean_square=1 / (4 * np.pi))
 
-    def cycles_across(self, volume: float) -> float:
-        return volume**0.5 / (2 * np.pi)
-
     def filter(self, power: Array) -> ArrayMap:
         # Multipoles past the last that has power need no transform.
         degrees = self.wavenumbers[0]

@@ -54,7 +54,7 @@ def test_stacked_observations_are_the_responses_in_turn(other):
 def test_the_diffuse_field_takes_up_what_dense_algebra_says(space, width, place, level):
     blur = ift.Convolution(space, lambda r: np.exp(-((r / width) ** 2) / 2))
     optics = Optics(ift.Mask(ift.DataSpace(space.shape), True) @ ift.Exposure(space, 1.0) @ blur)
-    length = 8 * width * space.eigenmodes.cycles_across(1.0)
+    length = 8 * width * space.radians_per_wavenumber / (2 * np.pi)
     prior = prior_from(
         ift.Covariance(space, lambda k: (6 * width) ** space.ndim / (1 + (length * k) ** 2) ** 2)
     )
