@@ -24,10 +24,6 @@ class Tile(NamedTuple):
     def core_cells(self) -> int:
         return math.prod(cut.stop - cut.start for cut in self.core)
 
-    @property
-    def core_volume(self) -> float:
-        return self.core_cells * math.prod(self.space.distances)
-
     def owns(self, positions: Array) -> Array:
         """Which of these lie in the core. One that lies just on a seam goes to one side only."""
         return self.depth(positions + 1e-6 * np.array(self.space.distances)) > 0

@@ -34,9 +34,11 @@ Prepare = Callable[[Tile, Layers], tuple[Array, Any]]
 """Gives a tile's data without their background, and its σ."""
 
 SMALLEST_TILE = 32
-# In reaches of the largest source. In a crowd, the cut at a tile's edge disturbs the fits from one
-# neighbour to the next, and has died out at the first of these. The others save memory.
-_MARGINS = (6, 4, 3)
+# In a crowd, the cut at a tile's edge disturbs the fits from one neighbour to the next. That has
+# died out after this many reaches of the median source.
+_CHAIN = 9.0
+# In reaches of the largest source. The least holds one at a seam, and its neighbours in full.
+_LEAST_MARGIN, _MOST_MARGIN = 3.0, 6.0
 # If ln of the count from a pilot of some tiles proves to be this far off, the search is repeated.
 _MISLED = 0.3
 
@@ -104,8 +106,9 @@ class TiledRun:
         population = self.detector.population
         if not isinstance(self.side, int | np.integer) or self.side < SMALLEST_TILE:
             raise ValueError(f"tile must be an integer, at least {SMALLEST_TILE}, not {self.side}")
-        width = population.widths(population.typical(np.array([population.radius.high])))[0]
-        for reaches in _MARGINS:
+        radii = population.radius.value(np.array([0.5, 1]))
+        median, width = population.widths(population.typical(radii))
+        for reaches in np.clip(_CHAIN * median / width, _LEAST_MARGIN, _MOST_MARGIN), _LEAST_MARGIN:
             margin = reaches * _reach(population) + getattr(self.prepare, "margin", 0.0)
             if fit_in_memory(tiles := tiles_of(population.space, int(self.side), margin, width)):
                 break
