@@ -17,6 +17,8 @@ _BLENDED = 0.1
 _TINY = 1e-12
 # The share of the diffuse light that a fit must leave in each datum.
 _FLOOR = 0.1
+# Beyond this rise of the noise, the diffuse light under a point is known from the data beside it.
+_MOST_GLARE = 6.0
 
 
 class Sweep:
@@ -100,7 +102,7 @@ class Sweep:
     def _record(self, group: Array, own: int, best: Optimum, without: Optimum) -> None:
         optics, found, gains = self._optics, self._found, self._gains[group]
         covariance, ndim = np.linalg.inv(best.fisher), optics.space.ndim
-        error = np.sqrt(covariance[:, 0, 0])
+        error = np.sqrt(covariance[:, 0, 0] + self._hidden(group))
         found.error[group] = error / gains
         found.best[group] = np.maximum(best.parameters[:, 0], 1e-6 * error) / gains
         found.gain[group] = np.maximum(without.energy - best.energy, _TINY)
@@ -119,6 +121,17 @@ class Sweep:
         found.positions[group] = moved_inside(optics.space, found.positions[group], steps)
         found.covariances[group] = optics.width**2 * covariance[:, 1:own, 1:own]
         found.volume[group] = room * np.sqrt(np.linalg.det(2 * np.pi * found.covariances[group]))
+
+    def _hidden(self, group: Array) -> Array:
+        """The variance that the diffuse light under each point gains from the points' glare.
+
+        It goes about with the root of the noise's variance. The fit itself leaves it out, since a
+        bright point would then loosen the field that competes with it.
+        """
+        scene, index = self._scene, self._stamps.index[group]
+        shares = np.abs(self._images[group, 0])
+        clear = np.vecdot(shares, scene.quiet[index] / scene.variance[index])
+        return (np.clip(clear, 1 / _MOST_GLARE, 1) ** -0.5 - 1) / self._firmness[group, 0]
 
     def _repaint(self, group: Array, model: LocalModel, best: Optimum, without: Optimum) -> None:
         """Puts the points into the scene at their mean fluxes, with the diffuse field to match."""
