@@ -158,8 +158,7 @@ class LogNormalEstimator(Estimator):
                 rest_has_settled = rest is None or rest.refit(point, reached(step), was_near)
                 mean = mean + pace.damping * (_limited(step) - widening)
                 variance = variance + pace.damping * 2 * widening
-                before, point = point, replace(point, **linearised(mean, variance))
-                point.measurement.response.learn_from(before.measurement.response)
+                point = replace(point, **linearised(mean, variance))
                 bar.update()
         return point, LogNormalPosterior(self._fit.posterior(point, offset, converged, rng))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from ift.runtime import Array
 from ift.solvers.cg import Solution
 from ift.solvers.dense import DenseRoute
 from ift.solvers.gaussian import GaussianSolver
-from ift.solvers.model import Model
+from ift.solvers.model import Lessons, Model
 from ift.solvers.probing import random_signs
 from ift.solvers.routes import Route
 from ift.solvers.variance import MOST_SAMPLES
@@ -54,6 +54,7 @@ class Marginal:
     method: str
     home: Array | None = None
     """Any array on the device where the solves are to run."""
+    lessons: Lessons = field(default_factory=Lessons)
     simulated_data: int = 50_000
     """About how many data are simulated for the gradient, where it cannot be had exactly."""
     gain_per_datum: float = 2e-5
@@ -99,7 +100,7 @@ class Marginal:
         if self.unknown:
             response = response.scaled(1 / self.noise_scale)
         prior = self.spectrum.prior(self.parameters)
-        model = Model(prior, response, self.measurement.noise, self.home)
+        model = Model(prior, response, self.measurement.noise, self.home, self.lessons)
         return GaussianSolver(model, self.tolerance, self.method)
 
     @property
@@ -211,7 +212,7 @@ class Marginal:
         """The diagonals of Yᵀ Bᵀ K⁻¹ B Y and of K⁻¹."""
         route, model = self._route, self.solver.model
         if isinstance(route, DenseRoute):
-            if model.response.rows is not None and model.prior.has_kernel_table:
+            if model.can_look_up:
                 inverse = route.inverse()
                 per_wave = self.spectrum.modes.gram_gradient(model.response.rows, inverse)
                 if per_wave is not None:

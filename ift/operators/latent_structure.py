@@ -1,6 +1,7 @@
 """Finds the stationary fields in a Jacobian, so that its metric reaches the structured solvers."""
 
 import operator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -43,7 +44,7 @@ def latent_metric(J: LinearOperator, previous: LatentMetric | None = None) -> La
     if not is_complete and large.size <= _DENSE_DATA and large.size * size <= _DENSE_ENTRIES:
         model, is_complete = white_model(large, size), True
     if model and previous and previous.model:
-        model.response.learn_from(previous.model.response)
+        model = replace(model, lessons=previous.model.lessons)
     return LatentMetric(jacobian, size, few, model, is_complete)
 
 

@@ -9,9 +9,8 @@ import numpy as np
 from ift.runtime import Array
 from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient, row_norm
 from ift.solvers.local_mean import LocalMeans
-from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
+from ift.solvers.model import SINGLE_PRECISION_RANGE, Lessons, Model
 from ift.solvers.neighbours import has_neighbours
-from ift.solvers.response import Lessons
 from ift.solvers.routes import VARIANCE_TOLERANCE, Route, beside_error_bars
 from ift.solvers.working import WorkingModel
 from ift.spaces.arrays import ArrayMap
@@ -37,7 +36,7 @@ class DataRoute(Route):
     def __init__(
         self,
         model: Model,
-        solves: int = 1,
+        solves: int,
         lessons: Lessons | None = None,
         rescue: Callable[[], Route] | None = None,
     ) -> None:

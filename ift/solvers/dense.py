@@ -93,7 +93,7 @@ class DenseRoute(Route):
     @property
     def _lookup_pays(self) -> bool:
         rows = self.model.response.rows
-        if rows is None or not self.model.prior.has_kernel_table or self.model.home is not None:
+        if rows is None or not self.model.can_look_up or self.model.home is not None:
             return False
         return 0 < rows.nnz <= _MOST_LOOKUPS * rows.shape[0] and rows.shape[0] <= _MOST_LOOKED_UP
 

@@ -11,10 +11,11 @@ from ift.runtime import Array
 from ift.solvers.cg import Solution, checked_tolerance, row_dot
 from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
+from ift.solvers.harmonic import HarmonicRoute
+from ift.solvers.latent_route import LatentRoute
 from ift.solvers.model import Model
 from ift.solvers.neighbours import has_neighbours
-from ift.solvers.response import Lessons
-from ift.solvers.routes import Estimate, HarmonicRoute, LatentRoute, Route
+from ift.solvers.routes import Estimate, Route
 from ift.solvers.variance import MOST_SAMPLES, solve_batches
 from ift.spaces.arrays import chunks
 from ift.spaces.devices import home_of, namespace, same_place
@@ -25,7 +26,6 @@ _EVIDENCE_TOLERANCE = 1e-8
 _ROUTES: dict[str, Callable[..., Route]] = {
     "harmonic": HarmonicRoute,
     "dense": DenseRoute,
-    "data": DataRoute,
     "latent": LatentRoute,
 }
 # About how many solves share one set-up.
@@ -47,8 +47,10 @@ class GaussianSolver:
     """The mean, variance, samples and evidence of a `Model`."""
 
     def __init__(self, model: Model, tolerance: float | None = None, method: str = "auto") -> None:
-        if method != "auto" and method not in _ROUTES:
-            raise ValueError(f"method must be one of auto, {', '.join(_ROUTES)}, not {method!r}")
+        if method not in ("auto", "data", *_ROUTES):
+            raise ValueError(
+                f"method must be one of auto, harmonic, dense, data, latent, not {method!r}"
+            )
         if method == "harmonic" and not HarmonicRoute.fits(model):
             raise ValueError("method='harmonic' needs a periodic grid that is seen evenly all over")
         if method == "latent" and model.noise:
@@ -97,8 +99,9 @@ class GaussianSolver:
         home = np.empty(0) if self.model.home is None else self.model.home
         samples = namespace(home).empty((count, self.model.prior.size), device=home.device)
         batches = solve_batches(count, self._row_size)
-        # The mean's route learns from each solve, so a second batch would depend on the first.
-        route = self.route("mean" if count < 10 and len(batches) == 1 else "variance")
+        route = self.route("mean" if count < 10 else "variance")
+        if isinstance(route, DataRoute):
+            route = self._data_route("variance")
         with route.on(executor).sampler(rng, 10 * self.tolerance) as draw:
             sizes = [rows.stop - rows.start for rows in batches]
             for rows, batch in zip(batches, draw(sizes), strict=True):
@@ -128,8 +131,7 @@ class GaussianSolver:
     def _data_route(self, task: str) -> Route:
         if task not in self._routes:
             # A fit hands its lessons on to the next; a batch of samples learns from no other.
-            stencils = self.model.response.stencils
-            known = stencils.lessons if stencils else Lessons()
+            known = self.model.lessons
             lessons = {"fit": known, "mean": replace(known), "variance": None}[task]
             self._routes[task] = DataRoute(self.model, _SOLVES[task], lessons, self._rescue)
         return self._routes[task]
@@ -151,8 +153,9 @@ class GaussianSolver:
         most_data, most_entries = _DENSE_LIMITS[task]
         if not is_local:
             most_data, most_entries = max(most_data, 3000), max(most_entries, 1e8)
-        looks_up = model.response.rows is not None and model.prior.has_kernel_table
-        is_cheap = data * model.prior.size <= most_entries or (looks_up and task != "variance")
+        is_cheap = data * model.prior.size <= most_entries or (
+            model.can_look_up and task != "variance"
+        )
         takes_many_products = task == "variance" or not is_local
         if (data <= most_data and is_cheap) or (data <= _MANY_PRODUCTS and takes_many_products):
             return "dense"

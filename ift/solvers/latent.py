@@ -15,12 +15,12 @@ from scipy.linalg import cho_factor, cho_solve
 from ift.runtime import Array
 from ift.solvers.cg import SolveError, conjugate_gradient
 from ift.solvers.data_route import DataRoute
-from ift.solvers.dense import DenseRoute
 from ift.solvers.gaussian import GaussianSolver
+from ift.solvers.latent_route import LatentRoute
 from ift.solvers.model import Model
 from ift.solvers.prior import Prior
 from ift.solvers.response import Response
-from ift.solvers.routes import Estimate, HarmonicRoute
+from ift.solvers.routes import Estimate, Route
 from ift.spaces.arrays import ArrayMap, chunks
 
 _LOG_DET_TOLERANCE = 0.01
@@ -108,9 +108,9 @@ class LatentMetric:
         return Estimate(large.value + np.linalg.slogdet(marginal)[1], large.error)
 
     @cached_property
-    def _route(self) -> DenseRoute | HarmonicRoute | DataRoute:
+    def _route(self) -> Route:
         assert self.model is not None
-        return GaussianSolver(self.model).route("fit")  # type: ignore[return-value]
+        return GaussianSolver(self.model).route("fit")
 
     def _factor_marginal(self) -> None:
         self.marginal = np.eye(len(self.few)) + self.columns @ self._solved_columns.T
@@ -122,11 +122,10 @@ class LatentMetric:
 
     def _part_inverse(self) -> tuple[ArrayMap, bool]:
         """A fixed linear map near K₀⁻¹, and whether it is K₀⁻¹."""
-        if self.model is not None and isinstance(self._route, DenseRoute | HarmonicRoute):
-            return self._route.rough_inverse, self._is_complete
-        if self.model is not None and isinstance(self._route, DataRoute):
-            return self._route.rough_inverse, False
-        return np.array, len(self.few) == self.size
+        if self.model is None or isinstance(self._route, LatentRoute):
+            return np.array, len(self.few) == self.size
+        is_exact = self._is_complete and not isinstance(self._route, DataRoute)
+        return self._route.rough_inverse, is_exact
 
     def rough_inverse(self, data: Array) -> Array:
         """Something near K⁻¹ `data`, at the least cost."""

@@ -35,7 +35,7 @@ def likenesses(model: Model) -> list[Likeness]:
     resolved = blurred.resolved_wavenumbers(weight.mean())
     ratios = [(k / scale) ** 2 for k, scale in zip(modes.wavenumbers, resolved, strict=True)]
     windows = (outer(np.exp(-(scale**2) * ratio / 2) for ratio in ratios) for scale in _SCALES)
-    smoothers = [modes.filter((w / modes.cells_per_volume).astype(np.float32)) for w in windows]
+    smoothers = [modes.filter(w / modes.cells_per_volume, np.float32) for w in windows]
 
     weight = weight / typical
     around = [smooth(weight) for smooth in smoothers]

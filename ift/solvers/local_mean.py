@@ -15,6 +15,7 @@ import numpy as np
 from ift.runtime import Array
 from ift.solvers.likeness import even_variance
 from ift.solvers.prior import Waves
+from ift.solvers.response import keeps_constants
 from ift.solvers.working import WorkingModel
 from ift.spaces.arrays import ArrayMap, flattened
 from ift.spaces.devices import Constant
@@ -50,7 +51,7 @@ class LocalMeans:
         if waves.modes.is_slow and model.prior.waves:
             waves = model.prior.waves
         blur = stencils.gains(waves.modes) if stencils.gains else np.ones(1)
-        if blur.flat[0] < 0.5 * blur.max():
+        if not keeps_constants(blur):
             return None
         means = cls(working, waves, blur / blur.flat[0])
         return means if means._is_smooth or means._evens_out else None
@@ -84,7 +85,9 @@ class LocalMeans:
             terms.append((smooth, Constant(np.asarray(blend, self._working.dtype))))
         read, spread, flat = self._read, self._spread, Constant(self._flat)
         per_weight = self._votes / np.maximum(self._weight, 1e-12)
-        gather = Constant(self._flat * read(per_weight) if self._is_smooth else self._flat / level)
+        gather = Constant(
+            self._flat * (read(per_weight) if self._is_smooth else 1 / self._range[0])
+        )
 
         def apply(data: Array) -> Array:
             signal = spread(gather.like(data) * data)
@@ -102,9 +105,9 @@ class LocalMeans:
         gain = level * self._gain
         if softening < 1:
             gain = (gain - gain.min()) * (softening / (1 + 3 * gain.min()))
-        share = 1 - 1 / np.sqrt(1 + gain.astype(self._working.dtype))
+        share = 1 - 1 / np.sqrt(1 + gain)
         share *= share > _NEGLIGIBLE_SHARE
-        smooth = self._modes.filter(share / self._modes.cells_per_volume)
+        smooth = self._modes.filter(share / self._modes.cells_per_volume, self._working.dtype)
         # If the spectrum peaks away from k = 0, the filter is no mean and has no coverage.
         at_zero = float(share.flat[0])
         return flattened(smooth, self._modes.cells), at_zero * (at_zero > 0.9 * share.max())

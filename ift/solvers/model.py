@@ -4,17 +4,27 @@ Signals and data are real rows of a batch, volume weights are gone, and the data
 their noise. The signal's covariance matrix is C, and the data's is K = B C Bᵀ + 1.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ift.runtime import Array
+from ift.solvers.ordering import Groups
 from ift.solvers.prior import Prior
 from ift.solvers.response import Response
 from ift.spaces.devices import placed
 
 SINGLE_PRECISION_RANGE = 3000.0
 """Up to this ratio of a datum to its noise, single precision resolves that noise amply."""
+
+
+@dataclass
+class Lessons:
+    """What solves have found out about the data, which a fit keeps as it changes the model."""
+
+    groups: Groups | None = None
+    """The data's neighbours."""
+    local_means_drag: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,13 @@ class Model:
     noise: Prior | None = None
     home: Array | None = None
     """Any array on the device where the solves are to run; by default they run on the host."""
+    lessons: Lessons = field(default_factory=Lessons)
+
+    @property
+    def can_look_up(self) -> bool:
+        """Whether entries of K can be had from a table of the kernel."""
+        waves = self.prior.waves
+        return bool(waves and waves.modes.has_kernel_table and self.response.rows is not None)
 
     def data_covariance(self, data: Array) -> tuple[Array, Array]:
         """K d, and the signal C Bᵀ d that is found on the way."""

@@ -19,7 +19,7 @@ from ift.runtime import Array, in_threads
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
 from ift.solvers.ordering import Groups, grouped
 from ift.solvers.prior import Waves
-from ift.solvers.response import Stencils
+from ift.solvers.response import Stencils, keeps_constants
 from ift.solvers.sparse import sparse_map
 from ift.spaces.arrays import ArrayMap, reshaped, slices, zero_padded
 from ift.spaces.devices import Constant, as_dtype, namespace, on_device
@@ -61,10 +61,10 @@ class NeighbourFactor:
             weights = weights * _edge_loss(model, stencils)
         terms = [stencils.blurred(waves) for waves in model.prior.terms]
         precision = np.abs(weights).sum(axis=0) ** 2
-        groups = stencils.lessons.groups
+        groups = model.lessons.groups
         if groups is None:
             points = _points(terms[0], cells, weights)
-            groups = stencils.lessons.groups = grouped(points, precision, _NEIGHBOURS)
+            groups = model.lessons.groups = grouped(points, precision, _NEIGHBOURS)
         self._members, self._own = groups.members, groups.members[:, -groups.own :]
         variance = precision.max() * sum(np.max(waves.variance()) for waves in terms)
         dtype = np.float32 if variance < SINGLE_PRECISION_RANGE**2 else np.float64
@@ -147,9 +147,9 @@ def _padded(rows: csr_array) -> tuple[Array, Array]:
 
 def _edge_loss(model: Model, stencils: Stencils) -> Array:
     waves = model.prior.terms[0]
-    gain = np.sqrt(stencils.blurred(Waves(waves.modes, np.ones(waves.modes.shape))).power)
-    stationary = gain.flat[0] * stencils.rows.sum(axis=1)
-    if gain.flat[0] < 0.5 * gain.max():
+    gains = stencils.blurred(Waves(waves.modes, np.ones(waves.modes.shape))).power
+    stationary = np.sqrt(gains.flat[0]) * stencils.rows.sum(axis=1)
+    if not keeps_constants(gains):
         return np.ones_like(stationary)
     found = model.response.flat
     return np.divide(found, stationary, out=np.ones_like(found), where=stationary != 0)

@@ -24,10 +24,12 @@ class Waves:
 
     modes: Modes
     power: Array
+    dtype: type = np.float64
+    """The precision of the filter."""
 
     @cached_property
     def filter(self) -> ArrayMap:
-        return self.modes.filter(self.power)
+        return self.modes.filter(self.power, self.dtype)
 
     @cached_property
     def _amplitude(self) -> Constant:
@@ -103,10 +105,6 @@ class Prior:
     @property
     def waves(self) -> Waves | None:
         return self.terms[0] if len(self.terms) == 1 else None
-
-    @property
-    def has_kernel_table(self) -> bool:
-        return self.waves is not None and self.waves.modes.has_kernel_table
 
     def diagonal(self) -> Array:
         """The exact variance of each cell, at the cost of a product for each if need be."""

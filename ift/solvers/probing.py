@@ -1,7 +1,5 @@
 """Diagonals and traces of matrices that are known only by their action."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ift.runtime import Array
@@ -12,16 +10,14 @@ def random_signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     return 2.0 * rng.integers(0, 2, shape, np.int8) - 1
 
 
-def probe_batches(size: int, count: int, rng: np.random.Generator) -> Iterator[Array]:
-    """Batches of rows z with Σ z zᵀ = 1: exactly if `count` reaches `size`, else on average."""
-    for rows in chunks(min(count, size), size):
-        if count >= size:
-            yield unit_vectors(rows, size)
-        else:
-            yield random_signs(rng, (rows.stop - rows.start, size)) / np.sqrt(count)
+def probe_rows(rows: slice, size: int, count: int, rng: np.random.Generator) -> Array:
+    """Some of `count` rows z with Σ z zᵀ = 1: exactly if that reaches `size`, else on average."""
+    if count >= size:
+        return unit_vectors(rows, size)
+    return random_signs(rng, (rows.stop - rows.start, size)) / np.sqrt(count)
 
 
 def probe_diagonal(apply: ArrayMap, size: int, count: int, rng: np.random.Generator) -> Array:
     """The diagonal from `count` probes."""
-    sums = (np.sum(probes * apply(probes), axis=0) for probes in probe_batches(size, count, rng))
-    return sum(sums, np.zeros(size))
+    batches = (probe_rows(rows, size, count, rng) for rows in chunks(min(count, size), size))
+    return sum((np.sum(probes * apply(probes), axis=0) for probes in batches), np.zeros(size))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ift.runtime import Array
-from ift.solvers.ordering import Groups
 from ift.solvers.prior import Waves
 from ift.solvers.sparse import scaled_rows, sparse_maps
 from ift.spaces.arrays import ArrayMap, flattened
@@ -19,15 +18,6 @@ from ift.spaces.modes import Blur, Modes
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-
-@dataclass
-class Lessons:
-    """What solves have found out about the data, and is kept through changes of prior and noise."""
-
-    groups: Groups | None = None
-    """The data's neighbours."""
-    local_means_drag: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +29,6 @@ class Stencils:
     """The blur's squared gain on each wave, if there is a blur."""
     is_exact: bool = True
     """Whether that is the whole truth, and not only close to it."""
-    lessons: Lessons = field(default_factory=Lessons)
 
     def __mul__(self, factors: Array | float) -> Stencils:
         return replace(self, rows=scaled_rows(self.rows, factors))
@@ -120,11 +109,6 @@ class Response:
             return namespace(source).zeros((source.shape[0], self.size), device=source.device)
         return self.apply(source) / self._overlaps.like(source)
 
-    def learn_from(self, other: Response) -> None:
-        """Take over the lessons of a response whose data lie in the same places."""
-        if self.stencils and other.stencils:
-            vars(self.stencils.lessons).update(vars(other.stencils.lessons))
-
     def scaled(self, factors: Array) -> Response:
         """With each datum multiplied by its factor."""
         stencils = self.stencils and self.stencils * factors
@@ -143,6 +127,11 @@ class Response:
         sizes = abs(self.rows)  # type: ignore[arg-type]
         overlap = sizes @ sizes.sum(axis=0)
         return Constant(np.where(overlap > 0, overlap, 1))
+
+
+def keeps_constants(gains: Array) -> bool:
+    """Whether a blur with these squared gains is some kind of mean, and not of difference."""
+    return bool(gains.flat[0] >= 0.4 * gains.max())
 
 
 def after(

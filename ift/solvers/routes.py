@@ -1,4 +1,4 @@
-"""Ways to solve the linear Gaussian model that never form a matrix."""
+"""What every way to solve the linear Gaussian model offers, given its solve for the data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -11,14 +11,12 @@ import numpy as np
 
 from ift.parallel import Executor, Spread, seeded
 from ift.runtime import Array
-from ift.solvers.cg import Solution, SolveError, conjugate_gradient, row_norm
+from ift.solvers.cg import Solution, SolveError, row_norm
 from ift.solvers.lanczos import log_quadratic_form
 from ift.solvers.model import Model
 from ift.solvers.neighbours import NeighbourFactor, has_neighbours
-from ift.solvers.prior import Waves
-from ift.solvers.probing import random_signs
+from ift.solvers.probing import probe_rows
 from ift.solvers.variance import MOST_SAMPLES, sampled_variance, solve_batches
-from ift.spaces.arrays import flattened, unit_vectors
 from ift.spaces.devices import on_device, placed
 
 _ROUNDING, _REFINEMENTS = 1e-14, 5
@@ -106,8 +104,7 @@ class Route(ABC):
     def rough_variance(self, rng: np.random.Generator) -> Array:
         """The diagonal of D, at about the cost of a few solves on a large space."""
         count = int(np.clip(_ROUGH_VARIANCE_CELLS / self.model.prior.size, 4, 64))
-        with self.sampler(rng, VARIANCE_TOLERANCE) as draw:
-            return sampled_variance(self.model, draw, count)
+        return Route.variance(self, rng, count)
 
     def sampler(self, rng: np.random.Generator, tolerance: float) -> Any:
         """A context with a function from the sizes of batches to batches of `deviations`."""
@@ -141,11 +138,8 @@ class Route(ABC):
         """zᵀ ln(L K Lᵀ) z for some `rows` of `count` probes, whose Σ z zᵀ is 1 on average."""
         size, factor = self.model.response.size, self._neighbours
         whiten, back = (factor.apply, factor.transpose) if factor else (np.asarray,) * 2
-        if count == size:
-            probes, accuracy = unit_vectors(rows, size), 1e-7
-        else:
-            probes = random_signs(rng, (rows.stop - rows.start, size)) / np.sqrt(count)
-            accuracy = 1e-3 * np.sqrt(size) / count
+        probes = probe_rows(rows, size, count, rng)
+        accuracy = 1e-7 if count == size else 1e-3 * np.sqrt(size) / count
         return log_quadratic_form(
             lambda x: whiten(self.model.data_covariance(back(x))[0]), probes, accuracy
         )
@@ -153,65 +147,6 @@ class Route(ABC):
     @cached_property
     def _neighbours(self) -> NeighbourFactor | None:
         return NeighbourFactor(self.model) if has_neighbours(self.model) else None
-
-
-class HarmonicRoute(Route):
-    """Even coverage of a periodic grid, where every wave is a problem of its own."""
-
-    @staticmethod
-    def fits(model: Model) -> bool:
-        waves = model.prior.waves
-        return bool(
-            waves and waves.modes.is_exact and not model.noise and model.response.uniform_weight
-        )
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        waves, stencils = model.prior.waves, model.response.stencils
-        assert waves and stencils and model.response.uniform_weight
-        weight = model.response.uniform_weight * waves.modes.cells_per_volume
-        self._signal_to_noise = weight * stencils.blurred(waves).power
-        self._posterior = Waves(waves.modes, waves.power / (1 + self._signal_to_noise))
-
-    def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
-        response = self.model.response
-        mean = self.propagate(response.transpose(data), tolerance)
-        return Solution(data - response.apply(mean), offset + mean, 0)
-
-    def propagate(self, source: Array, tolerance: float) -> Array:
-        return flattened(self._posterior.filter, self._posterior.modes.cells)(source)
-
-    def variance(self, rng: np.random.Generator, most: int = MOST_SAMPLES) -> Array:
-        return np.full(self.model.prior.size, self._posterior.variance())
-
-    def log_det(self, rng: np.random.Generator) -> Estimate:
-        return Estimate(float(np.log1p(self._signal_to_noise).sum()), 0.0)
-
-
-class LatentRoute(Route):
-    """Conjugate gradients on 1 + AᵀBᵀBA, which need to know nothing about the response."""
-
-    def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
-        response = self.model.response
-        latent = self._iterate(response.transpose(data), tolerance, offset)
-        misfit = data - response.apply(latent.answer - offset)
-        return Solution(misfit, latent.answer, latent.iterations)
-
-    def propagate(self, source: Array, tolerance: float) -> Array:
-        return self._iterate(source, tolerance, 0.0).answer
-
-    def _iterate(self, source: Array, tolerance: float, offset: Array | float) -> Solution:
-        prior, response = self.model.prior, self.model.response
-
-        def apply(latent: Array) -> tuple[Array, Array]:
-            signal = prior.color(latent)
-            return latent + prior.color_transpose(
-                response.transpose(response.apply(signal))
-            ), signal
-
-        is_settled = beside_error_bars(tolerance, min(response.size, prior.size))
-        rhs = prior.color_transpose(source)
-        return conjugate_gradient(apply, rhs, tolerance, offset=offset, is_settled=is_settled)
 
 
 def _with_seed(work: Callable[[Any, np.random.Generator], Array], piece: tuple[Any, Any]) -> Array:

@@ -50,7 +50,8 @@ class WorkingModel:
             if response.blurring.blur.in_single_precision is None:
                 return False
             sizes.append(np.abs(response.flat).max())
-        return 1e-12 < math.sqrt(waves.variance()) * float(max(sizes)) < SINGLE_PRECISION_RANGE
+        unit = math.sqrt(waves.variance())
+        return all(1e-12 < unit * size < SINGLE_PRECISION_RANGE for size in sizes)
 
     @cached_property
     def means(self) -> tuple[ArrayMap, ArrayMap]:
@@ -72,7 +73,7 @@ class WorkingModel:
         self.unit = scale = math.sqrt(waves.variance())
         # Numbers near the bottom of the range are slow to compute with.
         power = (waves.power > 1e-20 * waves.power.max()) * (waves.power / self.unit**2)
-        prior = Prior.of_waves(Waves(waves.modes, power.astype(np.float32)), None)
+        prior = Prior.of_waves(Waves(waves.modes, power, np.float32), None)
         if blurring is not None:
             assert blurring.blur.in_single_precision is not None
             largest = np.abs(blurring.factors).max()

@@ -190,7 +190,7 @@ class Space(Displayed, metaclass=_FrozenOnceBuilt):
         gains = largest * modes.evaluate(transfers)
 
         def in_precision(dtype: type) -> Blur:
-            smooth = modes.filter(gains.astype(dtype))
+            smooth = modes.filter(gains, dtype)
             volumes = Constant(np.asarray(self.cell_volume / largest, dtype))
             return Blur(
                 lambda values: smooth(volumes.like(values) * values),

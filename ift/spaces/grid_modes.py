@@ -66,18 +66,18 @@ class GridModes(Modes):
     def project(self, values: Array) -> Array:
         return self._overlaps(values) * self._root_measure.like(values)
 
-    def filter(self, power: Array) -> ArrayMap:
+    def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         # Twice the grid keeps all lags apart, however far the waves themselves were padded.
         box = tuple(min(axis.period, fft.fast_size(2 * axis.cells)) for axis in self._axes)
         if box == self.shape:
-            half = power[..., : box[-1] // 2 + 1]
-            return fft.Circulant(self.cells, box, half * (self._measure.item() * math.prod(box)))
+            half = power[..., : box[-1] // 2 + 1] * (self._measure.item() * math.prod(box))
+            return fft.Circulant(self.cells, box, np.asarray(half, dtype))
         lags = [
             np.minimum(np.minimum(np.arange(size), size - np.arange(size)), cells - 1)
             for size, cells in zip(box, self.cells, strict=True)
         ]
         kernel = self._kernel(power)[np.ix_(*lags)]
-        return fft.Circulant(self.cells, box, fft.real_fourier(kernel).real.astype(power.dtype))
+        return fft.Circulant(self.cells, box, fft.real_fourier(kernel).real.astype(dtype))
 
     def points(self, cells: Array) -> list[Array]:
         columns = []
@@ -198,12 +198,14 @@ class MirroredModes(Modes):
     def project(self, values: Array) -> Array:
         return self._scale * self._transform(values, True, self._open + self._periodic)
 
-    def filter(self, power: Array) -> ArrayMap:
+    def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         # Past its last gain along the last axis, a smoothing filter has nothing to transform.
         *others, last = axes = last_axes(len(self.cells))
         width = int(np.flatnonzero(power.any(axis=tuple(others))).max(initial=0)) + 1
         is_narrow = width < self.cells[last] / 2 and power.size > _WORTH_CUTTING and bool(others)
-        gains = Constant((power[..., :width] if is_narrow else power) * self._scale**2)
+        gains = Constant(
+            np.asarray((power[..., :width] if is_narrow else power) * self._scale**2, dtype)
+        )
 
         def weigh(values: Array, axes: Sequence[int]) -> Array:
             amplitudes = self._transform(values, True, axes)
@@ -211,7 +213,7 @@ class MirroredModes(Modes):
             return self._transform(amplitudes, False, axes)
 
         def apply(values: Array) -> Array:
-            values = as_dtype(values, power.dtype)
+            values = as_dtype(values, dtype)
             if not is_narrow:
                 return weigh(values, axes)
             rows = weigh(self._transform(values, True, [last])[..., :width], others)

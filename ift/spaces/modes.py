@@ -87,13 +87,13 @@ class Modes(ABC):
         later = sum(k.ndim for k in self.wavenumbers[factor + 1 :])
         return np.broadcast_to(values.reshape(values.shape + (1,) * later), self.shape)
 
-    def filter(self, power: Array) -> ArrayMap:
-        """The map x -> Y diag(power) Yᵀ x, in the precision of `power`."""
+    def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
+        """The map x -> Y diag(power) Yᵀ x, in the precision `dtype`."""
         gains = Constant(power)
 
         def apply(values: Array) -> Array:
             result = self.synthesize(gains.like(values) * self.project(as_dtype(values, float)))
-            return as_dtype(result, power.dtype)
+            return as_dtype(result, dtype)
 
         return apply
 
@@ -181,11 +181,11 @@ class ProductModes(Modes):
     def evaluate(self, profiles: Sequence[Profile]) -> Array:
         return outer(f.evaluate([p]) for f, p in zip(self.factors, profiles, strict=True))
 
-    def filter(self, power: Array) -> ArrayMap:
+    def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         whole: Modes | None = self.factors[0]
         for factor in self.factors[1:]:
             whole = whole and whole.joined(factor)
-        return whole.filter(power) if whole else super().filter(power)
+        return whole.filter(power, dtype) if whole else super().filter(power, dtype)
 
     def points(self, cells: Array) -> list[Array]:
         parts = zip(self.factors, self._split(cells), strict=True)

@@ -22,11 +22,13 @@ class SphereModes(HarmonicModes):
     def __init__(self, sphere: Any) -> None:
         super().__init__(sphere, mean_square=1 / (4 * np.pi))
 
-    def filter(self, power: Array) -> ArrayMap:
+    def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         # Multipoles past the last that has power need no transform.
         degrees = self.wavenumbers[0]
         lmax = int(degrees[power != 0].max(initial=0))
-        return on_host(sht.filter_by(power[degrees <= lmax], lmax, self._space._rings))
+        return on_host(
+            sht.filter_by(power[degrees <= lmax].astype(dtype), lmax, self._space._rings)
+        )
 
     def points(self, cells: Array) -> list[Array]:
         return [np.stack([axis[cells] for axis in self._directions], axis=-1)]

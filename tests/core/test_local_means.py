@@ -57,11 +57,11 @@ def model_of(name):
 def test_local_means_solve_in_few_steps(name):
     model, rng = model_of(name), np.random.default_rng(0)
     data = model.simulated(model.prior.sample(2, rng), rng)
-    route = DataRoute(model, lessons=model.response.stencils.lessons)
+    route = DataRoute(model, 1, model.lessons)
     found, exact = route.solve(data, 1e-3), DenseRoute(model).solve(data, 1e-3)
     assert np.linalg.norm(found.answer - exact.answer) < 1e-3 * np.linalg.norm(exact.answer)
     assert found.iterations < 30
-    assert model.response.stencils.lessons.groups is None
+    assert model.lessons.groups is None
 
 
 @pytest.mark.parametrize("name", COVERAGES)
@@ -94,7 +94,7 @@ def test_the_preconditioner_is_symmetric_and_positive(level, slope, radius, peri
 @pytest.mark.parametrize("name", ["uneven", "counts", "blurred counts"])
 def test_variances_follow_a_weight_that_varies(name):
     model, rng = model_of(name), np.random.default_rng(0)
-    route, exact = DataRoute(model), np.sqrt(DenseRoute(model).variance(rng))
+    route, exact = DataRoute(model, 50), np.sqrt(DenseRoute(model).variance(rng))
     assert np.sqrt(np.mean((np.sqrt(route.variance(rng)) / exact - 1) ** 2)) < 0.04
     assert np.median(np.abs(np.sqrt(route.rough_variance(rng)) / exact - 1)) < 0.08
 
@@ -109,10 +109,11 @@ def test_the_rough_information_is_a_close_upper_bound(name):
     amplitudes = spectra.modes.project(response.transpose(x).reshape(IMAGE.shape))
     rough, exact = (
         Information(route, spectra, parameters, amplitudes, x).rough() + np.eye(len(parameters) + 1)
-        for route in (DataRoute(model), dense)
+        for route in (DataRoute(model, 4), dense)
     )
     ratios = eigvalsh(rough, exact)
-    assert 1 - 1e-6 < ratios.min() and ratios.max() < 2
+    assert ratios.min() > 1 - 1e-6
+    assert ratios.max() < 2
 
 
 def test_gains_on_mirrored_waves_are_those_of_the_convolution():
@@ -133,3 +134,41 @@ def test_samples_do_not_depend_on_a_solve_that_gave_local_means_up():
     assert (first.mean - exact).norm() < 1e-3 * exact.norm()
     assert first._solver.route("mean")._local_means is None
     assert np.array_equal(first.std.values, second.std.values)
+
+
+@pytest.mark.parametrize("length", [1e-20, 1e20])
+@pytest.mark.parametrize("gain", [None, 1.0, 1e40])
+def test_the_units_of_length_and_of_a_kernel_change_nothing(length, gain):
+    def posterior(length, gain, method):
+        space = ift.RGSpace((10, 10, 12), length / 10)
+        R = ift.Mask(space, space.coordinates()[0] < 0.8 * length)
+        R = R if gain is None else R @ ift.Convolution(space, np.full((1, 1, 3), gain / 3))
+        S = ift.Covariance(space, lambda k: 0.1 * length**3 * (1 + (k * length / 2) ** 2) ** -2.5)
+        data = (gain or 1) * np.random.default_rng(0).standard_normal(R.target.shape)
+        N = ift.Noise(R.target, 0.3 * (gain or 1))
+        return ift.WienerFilter(R, N, S, method=method).posterior(data, 0)
+
+    found, exact = posterior(length, gain, "data"), posterior(1.0, gain and 1.0, "dense")
+    assert np.linalg.norm(found.mean.values - exact.mean.values) < 1e-3 * np.linalg.norm(exact.mean)
+    assert np.sqrt(np.mean((found.std.values / exact.std.values - 1) ** 2)) < 0.04
+
+
+def test_cells_unlike_their_group_keep_their_own_variance():
+    """Under a difference, some cells at an edge are known far better than all others."""
+    space = ift.RGSpace((24, 24))
+    y, x = space.coordinates()
+    R = ift.Mask(space, np.hypot(y - 0.5, x - 0.5) > 0.17) @ ift.Convolution(space, [[1, -1, 0.0]])
+    N, S = ift.Noise(R.target, 1e-3), ift.Covariance(space, spectrum)
+    found, exact = (
+        ift.WienerFilter(R, N, S, method=m).posterior(N.sample(0), 0).std for m in ("data", "dense")
+    )
+    assert np.sqrt(np.mean((found.values / exact.values - 1) ** 2)) < 0.05
+
+
+def test_a_fit_learns_nothing_from_the_one_before():
+    space = ift.RGSpace((44, 44))
+    y, x = space.coordinates()
+    R = ift.Mask(space, np.hypot(y - 0.5, x - 0.5) > 0.17)
+    N, S = ift.Noise(R.target, 0.01), ift.Covariance(space, lambda k: 0.1 / (1 + k**2 / 4) ** 3)
+    fit, data = ift.CriticalFilter(R, N, roughness=3), R(S.sample(0)) + N.sample(1)
+    assert np.array_equal(fit(data).values, fit(data).values)

@@ -85,7 +85,7 @@ def test_a_filter_that_skips_empty_waves_is_the_same_filter(space, dtype):
     values = np.random.default_rng(0).standard_normal((2, *space.shape))
     for modes in space.modes(), space.eigenmodes:
         power = modes.evaluate([lambda k: (k < 2.6) / (1 + k)] * len(space.factors))
-        found = modes.filter(power.astype(dtype))(values)
+        found = modes.filter(power, dtype)(values)
         expected = modes.synthesize(power * modes.project(values))
         assert found.dtype == dtype
         assert np.abs(found - expected).max() < 100 * np.finfo(dtype).eps * np.abs(expected).max()

@@ -133,7 +133,7 @@ def test_modes(name, dtype, tolerance, assert_stays):
     spectra = [long_range] * len(space.factors)
     for modes in (space.eigenmodes, space.modes(), space.modes(*spectra)):
         for function, shape in (
-            (modes.filter(modes.evaluate(spectra).astype(dtype)), modes.cells),
+            (modes.filter(modes.evaluate(spectra), dtype), modes.cells),
             (modes.project, modes.cells),
             (modes.synthesize, modes.shape),
         ):
