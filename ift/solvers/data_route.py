@@ -18,6 +18,7 @@ from ift.spaces.devices import as_dtype, namespace, to_host
 
 _SINGLE_ROUNDING, _SINGLE_TOLERANCE = 1e-5, 1e-4
 _STEPS_BEFORE_RESCUE = 300
+_SMALL_VARIANCE = 0.1
 # In steps with local means: the neighbour factor's set-up, and its solve for each digit.
 _SET_UP_STEPS, _STEPS_PER_DIGIT = 60, 10
 
@@ -65,7 +66,10 @@ class DataRoute(Route):
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
         variance = self._local_means.variance() if self._local_means else None
-        return super().rough_variance(rng) if variance is None else variance
+        # The formula is too low at edges. Where it is small, that shifts no log-normal total.
+        if variance is not None and np.median(variance) < _SMALL_VARIANCE:
+            return variance
+        return super().rough_variance(rng)
 
     @property
     def _local_means(self) -> LocalMeans | None:

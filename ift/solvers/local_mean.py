@@ -30,7 +30,8 @@ _MOST_JUMPS = 0.1
 # Between irregular data a mean is off centre, and lets slopes through: at most with this power.
 _MOST_LEAK = 30.0
 # A cell with less than this share of the weight round it counts as part of a hole.
-_FAINT, _FEW_FAINT = 0.1, 1e-3
+_FAINT = 0.25
+_FEW_MISSING, _MANY_MISSING = 0.05, 0.2
 # A filter that is cut off by a hole can cancel whole waves, unless it is wider than need be.
 _SOFTENING, _BLURRED_SOFTENING = 0.3, 0.1
 
@@ -68,8 +69,8 @@ class LocalMeans:
         self._weight[self._weight < 1e-12] = 0
 
     def variance(self) -> Array | None:
-        """The variance that each cell would have if its weight held all over, if that is close."""
-        if not self._is_nearly_whole:
+        """The variance that each cell would have if its weight held all over, if that will do."""
+        if not self._is_smooth or self._missing > _FEW_MISSING:
             return None
         weight = np.maximum(self._weight, self._full_vote)[0]
         return even_variance(self._waves, self._gain, weight.astype(float))
@@ -77,10 +78,10 @@ class LocalMeans:
     @cached_property
     def precondition(self) -> ArrayMap:
         """(1 − M)ᵀ(1 − M), where M gives the local means."""
-        terms, softening = [], _BLURRED_SOFTENING if self._is_blurred else _SOFTENING
+        terms, holes = [], min(self._missing / _MANY_MISSING, 1)
         for level, blend in self._levels:
-            smooth, is_mean = self._filter(level, 1.0 if self._is_nearly_whole else softening)
-            if is_mean and not (self._is_nearly_whole and self._votes.min() > 0.5):
+            smooth, is_mean = self._filter(level, holes)
+            if is_mean and holes:
                 blend = blend / np.maximum(smooth(self._votes) / is_mean, _LEAST_COVERAGE)
             terms.append((smooth, Constant(np.asarray(blend, self._working.dtype))))
         read, spread, flat = self._read, self._spread, Constant(self._flat)
@@ -100,11 +101,15 @@ class LocalMeans:
 
         return apply
 
-    def _filter(self, level: float, softening: float) -> tuple[ArrayMap, float]:
-        """The local mean at this weight, and its gain on a constant if it is indeed a mean."""
+    def _filter(self, level: float, holes: float = 0.0) -> tuple[ArrayMap, float]:
+        """The local mean at this weight, and its gain on a constant if it is indeed a mean.
+
+        It is the wider, the nearer `holes` is to 1.
+        """
         gain = level * self._gain
-        if softening < 1:
-            gain = (gain - gain.min()) * (softening / (1 + 3 * gain.min()))
+        if holes:
+            softening, floor = _BLURRED_SOFTENING if self._is_blurred else _SOFTENING, gain.min()
+            gain = (gain - holes * floor) * (softening**holes / (1 + 3 * holes * floor))
         share = 1 - 1 / np.sqrt(1 + gain)
         share *= share > _NEGLIGIBLE_SHARE
         smooth = self._modes.filter(share / self._modes.cells_per_volume, self._working.dtype)
@@ -144,14 +149,16 @@ class LocalMeans:
     @cached_property
     def _full_vote(self) -> Array | float:
         low, high = self._range
-        around = np.maximum(self._filter(high, 1.0)[0](self._weight), low) if high > low else low
+        around = np.maximum(self._filter(high)[0](self._weight), low) if high > low else low
         return _FAINT * around
 
     @cached_property
-    def _is_nearly_whole(self) -> bool:
-        """Whether hardly any mean misses part of its neighbourhood."""
-        is_padded = self._modes.size > self._weight.size
-        return self._is_smooth and not is_padded and bool(np.mean(self._votes < 0.5) < _FEW_FAINT)
+    def _missing(self) -> float:
+        """The share of the map that means miss. Padded waves miss what lies beyond its edges."""
+        if not self._is_smooth:
+            return 1.0
+        beyond = _FEW_MISSING * (self._modes.size > self._weight.size)
+        return 1 - float(np.mean(self._votes, dtype=float)) + beyond
 
     @cached_property
     def _is_smooth(self) -> bool:
@@ -173,7 +180,7 @@ class LocalMeans:
         finest = np.quantile(k.ravel()[:: 1 + k.size // 4099], min(count / self._weight.size, 1))
         if level * np.max(self._gain * k**2) > _MOST_LEAK * finest**2:
             return False
-        smooth, is_mean = self._filter(level, 1.0)
+        smooth, is_mean = self._filter(level)
         low, high = _bulk(self._read(smooth(self._votes))[self._flat > 0])
         return not is_mean or high <= _EVEN * low
 

@@ -102,7 +102,7 @@ class Route(ABC):
             return sampled_variance(self.model, draw, most)
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
-        """The diagonal of D, at about the cost of a few solves on a large space."""
+        """The diagonal of D for a logarithm, at about the cost of a few solves on a large space."""
         count = int(np.clip(_ROUGH_VARIANCE_CELLS / self.model.prior.size, 4, 64))
         return Route.variance(self, rng, count)
 
