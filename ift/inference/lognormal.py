@@ -87,6 +87,7 @@ class LogNormalEstimator(Estimator):
     ) -> None:
         unweighted = Measurement(R, Noise(R.target, 1.0))
         super().__init__(R.target, R.domain)
+        self._unweighted = unweighted.response
         self.R, self._fit = R, SpectrumFit(**options)
         self.prior_mean = None if mean is None else unweighted.prior_mean(mean)
         self._known = None if S is None else KnownSpectrum.of(S, OFFSET_VARIANCE * (mean is None))
@@ -96,6 +97,12 @@ class LogNormalEstimator(Estimator):
     @abstractmethod
     def _errors(self, data: Field, expected: Field, level: float) -> Errors:
         """The errors of `data` if they should be `expected`; `level` is a typical density."""
+
+    def _spectrum_model(self) -> SpectrumModel:
+        model = self._fit.model(self.target, 1.0, self.prior_mean is None)
+        # The linear model would use power that the response hides to mimic the curvature of e^s, and
+        # let it grow without end.
+        return model.held_where_hidden(self._unweighted)
 
     def _start(self, **model: Any) -> Marginal:
         return self._fit.start(**model)
@@ -112,9 +119,7 @@ class LogNormalEstimator(Estimator):
     ) -> tuple[Marginal, LogNormalPosterior]:
         space = self.target
         offset = Field(space, np.log(level)) if self.prior_mean is None else self.prior_mean
-        spectrum: SpectrumModel = self._known or self._fit.model(
-            space, 1.0, self.prior_mean is None
-        )
+        spectrum = self._known or self._spectrum_model()
 
         def linearised(mean: Array, variance: Array) -> dict[str, Any]:
             density = Field(space, np.exp(mean + variance / 2).reshape(space.shape))

@@ -49,6 +49,7 @@ def _scan(point: Marginal, factor: int, bands: Bands) -> Iterator[_Candidate]:
     """The best window of each width, from one wave's up to a fifth of its own wavenumber."""
     found, expected = point.found[factor], point.expected[factor]
     data_per_wave = point.spectrum.space.size / point.spectrum.modes.size
+    held_from = point.spectrum.curves[factor].held_from
     waves_per_band = bands.counts * point.spectrum.modes.size / bands.counts.sum()
     # Very unequal sides leave most steps without a wave, and scanning those only costs memory.
     width = max(bands.step, bands.k[-1] / (4 * len(bands.k)))
@@ -63,7 +64,7 @@ def _scan(point: Marginal, factor: int, bands: Bands) -> Iterator[_Candidate]:
         with np.errstate(all="ignore"):
             freedom = data_per_wave * level**2 / windowed(expected**2 / waves_per_band, 2)
             odds = _log_odds(excess, np.maximum(freedom, 1), bands.k[-1] / width)
-        odds[:4] = -np.inf
+        odds[:4] = odds[width * np.arange(len(odds)) > held_from] = -np.inf
         odds[~(excess > _LEAST_EXCESS) | np.isnan(odds)] = -np.inf
         centre = int(np.argmax(odds))
         window = np.interp(bins - centre, [-2, -1, 0, 1, 2], [0, *_WINDOW, 0])

@@ -13,7 +13,7 @@ from ift.runtime import Array
 _KNOT_SPACING = 0.4
 # The prior's choices of roughness, equally likely: from a bent power law to a spectrum with cliffs.
 ROUGHNESSES = (1.5, 3.0, 6.0, 12.0, 24.0)
-_LEVEL_SPREAD = 5.0
+_LEVEL_SPREAD, _HELD_SPREAD = 5.0, 0.5
 _LEVEL_KNOT = 3
 # Prior widths of a peak's ln height, its shift in widths, and its ln width.
 PEAK_SPREADS = np.array([3.0, 2.0, 1.0])
@@ -42,6 +42,8 @@ class SpectrumCurve:
     roughness: float
     level: float = 0.0
     peaks: tuple[Peak, ...] = ()
+    held_from: float = np.inf
+    """Past this wavenumber the slope is held close to the centre of its prior."""
 
     @cached_property
     def knots(self) -> int:
@@ -66,7 +68,9 @@ class SpectrumCurve:
         """The slope is an Ornstein-Uhlenbeck process round −(ndim + 2); the level a wide normal."""
         spread = 2 + self.roughness / 2
         unit = np.eye(self.knots)
+        is_held = np.arange(self.knots - 1) - 0.5 > self._position(np.asarray(self.held_from))
         slopes = np.diff(unit, axis=0) / _KNOT_SPACING
+        slopes[is_held] *= spread / _HELD_SPREAD
         memory = np.exp(-_KNOT_SPACING * self.roughness**2 / (2 * spread**2))
         changes = (slopes[1:] - memory * slopes[:-1]) / np.sqrt(1 - memory**2)
         rules = np.vstack([slopes[:1], changes]) / spread

@@ -13,12 +13,16 @@ from ift.inference.posterior import Spectra, as_spectra
 from ift.inference.spectrum_curve import Peak, SpectrumCurve
 from ift.runtime import Array
 from ift.solvers.prior import Prior, Waves
+from ift.solvers.probing import random_signs
+from ift.solvers.response import Response
 from ift.spaces import Space, Spectrum
 from ift.spaces.arrays import outer
 from ift.spaces.modes import Modes
 from ift.spaces.spectrum import lowest_wavenumber, table_wavenumbers
 
 _BANDS_PER_STEP = 4
+# A wave is hidden if the response passes less than this share of its power, among so many bins.
+_HIDDEN, _BINS, _PROBED_CELLS = 0.05, 24, 200_000
 # The prior variance of the field's constant part, in units of the variance that is expected.
 OFFSET_VARIANCE = 10.0
 
@@ -71,6 +75,24 @@ class SpectrumModel:
 
     def with_roughness(self, roughness: float) -> SpectrumModel:
         return replace(self, curves=tuple(replace(c, roughness=roughness) for c in self.curves))
+
+    def held_where_hidden(self, response: Response) -> SpectrumModel:
+        """With slopes that are held past the waves that the beam or the pixels let through."""
+        count = int(np.clip(_PROBED_CELLS / self.space.size, 1, 8))
+        probes = random_signs(np.random.default_rng(0), (count, response.size))
+        seen = response.transpose(probes).reshape(count, *self.modes.cells)
+        gains, curves = np.sum(self.modes.project(seen) ** 2, axis=0), list(self.curves)
+        sums = (self.band_sums(self.prior_mean, each) for each in (gains, np.ones(gains.shape)))
+        for factor, (bands, found, waves) in enumerate(zip(self.bands, *sums, strict=True)):
+            if bands.k[-1] > 0:
+                bins = np.unique((_BINS * bands.k / bands.k[-1]).astype(int), return_inverse=True)[
+                    1
+                ]
+                means = np.bincount(bins, found) / np.bincount(bins, waves)
+                finest = bands.k[(means >= _HIDDEN * means.max())[bins]].max()
+                if finest < bands.k[-1]:
+                    curves[factor] = replace(curves[factor], held_from=float(finest))
+        return replace(self, curves=tuple(curves))
 
     def with_peak(self, factor: int, peak: Peak, parameters: Array) -> tuple[SpectrumModel, Array]:
         """The model with one more peak, and `parameters` with room for it."""

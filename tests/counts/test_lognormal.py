@@ -170,3 +170,18 @@ def test_a_saved_posterior_keeps_its_parts(tmp_path):
     loaded = ift.load(tmp_path / "census.npz")
     assert_allclose(loaded.log.std, posterior.log.std)
     assert (loaded.total, loaded.total_error) == (posterior.total, posterior.total_error)
+
+
+@pytest.mark.parametrize("hiding", ["pixels", "beam"])
+def test_power_that_the_response_hides_does_not_run_away(hiding):
+    space = ift.RGSpace((64, 64), 1 / 128)
+    truth = ift.Covariance(space, lambda k: 0.012 * (1 + (k / 6) ** 2) ** -1.7).sample(1)
+    if hiding == "pixels":
+        R = ift.Integration(space, ift.RGSpace((16, 16), 1 / 32)) * (3 * 128**2)
+    else:
+        beam = ift.Convolution(space, lambda r: np.exp(-0.5 * (r * 128 / 1.5) ** 2))
+        R = ift.Exposure(space, 3 * 128**2) @ beam
+    counts = np.random.default_rng(0).poisson(R(np.exp(truth)).values)
+    found = ift.D3POLight(R).posterior(counts, 0).log
+    assert found.converged
+    assert 0.6 < np.mean(np.abs((found.mean - truth).values) < found.std.values) < 0.78
