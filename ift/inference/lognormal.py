@@ -100,8 +100,8 @@ class LogNormalEstimator(Estimator):
 
     def _spectrum_model(self) -> SpectrumModel:
         model = self._fit.model(self.target, 1.0, self.prior_mean is None)
-        # The linear model would use power that the response hides to mimic the curvature of e^s, and
-        # let it grow without end.
+        # The linear model would use power that the response hides to mimic the curvature of e^s,
+        # and let it grow without end.
         return model.held_where_hidden(self._unweighted)
 
     def _start(self, **model: Any) -> Marginal:

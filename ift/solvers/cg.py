@@ -43,6 +43,11 @@ def row_norm(a: Array) -> Array:
     return np.sqrt(row_dot(a, a))
 
 
+def row_largest(a: Array) -> Array:
+    xp = namespace(a)
+    return to_host(xp.max(xp.abs(a), axis=1))[:, None]
+
+
 @blas_threads()
 def conjugate_gradient(
     apply: Callable[[Array], tuple[Array, Array]],

@@ -7,14 +7,21 @@ from functools import cached_property
 import numpy as np
 
 from ift.runtime import Array
-from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient, row_norm
+from ift.solvers.cg import (
+    MAX_ITERATIONS,
+    Solution,
+    SolveError,
+    conjugate_gradient,
+    row_largest,
+    row_norm,
+)
 from ift.solvers.local_mean import LocalMeans
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Lessons, Model
 from ift.solvers.neighbours import has_neighbours
 from ift.solvers.routes import VARIANCE_TOLERANCE, Route, beside_error_bars
 from ift.solvers.working import WorkingModel
 from ift.spaces.arrays import ArrayMap
-from ift.spaces.devices import as_dtype, namespace, to_host
+from ift.spaces.devices import as_dtype
 
 _SINGLE_ROUNDING, _SINGLE_TOLERANCE = 1e-5, 1e-4
 _STEPS_BEFORE_RESCUE = 300
@@ -133,8 +140,7 @@ class DataRoute(Route):
             return Solution(as_dtype(working.pick(x), float), answer, steps)
 
         # Rounding acts like a little more noise on the data, so single precision is mostly enough.
-        xp = namespace(data)
-        sizes = to_host(xp.max(xp.abs(data), axis=1))
+        sizes = row_largest(data)
         is_in_range = sizes.min() > 1e-6 and sizes.max() < 5 * SINGLE_PRECISION_RANGE
         if tolerance >= _SINGLE_TOLERANCE and is_in_range and self._lowest_precision == np.float32:
             solution = in_precision(np.float32)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ift.parallel import Executor, Spread, seeded
 from ift.runtime import Array
-from ift.solvers.cg import Solution, SolveError, row_norm
+from ift.solvers.cg import Solution, SolveError, row_largest, row_norm
 from ift.solvers.lanczos import log_quadratic_form
 from ift.solvers.model import Model
 from ift.solvers.neighbours import NeighbourFactor, has_neighbours
@@ -157,7 +157,12 @@ def _with_seed(work: Callable[[Any, np.random.Generator], Array], piece: tuple[A
 def beside_error_bars(tolerance: float, freedom: int) -> Callable[[Array, Array], Array]:
     """A test that a solve for `freedom` measured numbers leaves little beside their error bars."""
     share = min(10 * tolerance, 0.15)
-    # The whitened residual bounds the error in units of the posterior's standard deviation.
-    return lambda x, residual: (
-        row_norm(residual) <= share * np.maximum(row_norm(x), np.sqrt(freedom))
-    )
+
+    def is_settled(x: Array, residual: Array) -> Array:
+        # The whitened residual bounds the error in units of the posterior's standard deviation.
+        noise = np.maximum(row_norm(x) / np.sqrt(freedom), 1)
+        is_small = row_norm(residual) <= share * noise * np.sqrt(freedom)
+        # What is left may sit in a few cells, such as those at the rim of a hole.
+        return is_small & (row_largest(residual) <= max(3 * share, 0.1) * noise)
+
+    return is_settled
