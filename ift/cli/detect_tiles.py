@@ -16,6 +16,7 @@ from ift.inference.detection.tile_store import remove_tiles
 from ift.inference.detection.tiled import TiledRun
 from ift.inference.detection.tiled_sky import survey
 from ift.io.image_file import ImageFile
+from ift.spaces.arrays import require_positive
 
 TILES = "tiles"
 
@@ -28,8 +29,8 @@ def detect_in_tiles(
         ImageFile.named(name, image) if isinstance(name, str) else name
         for name in (given["sigma"], given["mask"])
     )
-    if isinstance(sigma, float) and not 0 < sigma < np.inf:
-        raise ValueError(f"sigma must be positive and finite, not {sigma}")
+    if isinstance(sigma, float):
+        require_positive(sigma, "sigma")
     space, layers = image.space, Layers(image, sigma, mask)
     side = given["tile"] or usual_side(space)
     inputs = [file, given["sigma"], given["mask"], given["psf"]]

@@ -19,7 +19,7 @@ from ift.field import Field
 from ift.operators import Noise, Operator
 from ift.runtime import Array, Seed
 from ift.spaces import DataSpace
-from ift.spaces.arrays import describe_bad
+from ift.spaces.arrays import describe_bad, require_positive
 from ift.spaces.devices import to_host
 
 # Smaller predictions count as 0, so that their reciprocals stay finite.
@@ -130,8 +130,7 @@ class StudentTLikelihood(Likelihood):
         super().__init__(data)
         if self.data.space.is_complex:
             raise ValueError("Student's t takes real data")
-        if not 0 < dof < np.inf:
-            raise ValueError(f"dof must be positive and finite, not {dof}")
+        require_positive(dof, "dof")
         self.scale, self.dof = Noise(self.data.space, scale).sigma.values, float(dof)
 
     def energies(self, prediction: Array) -> Array:

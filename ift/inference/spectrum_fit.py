@@ -17,6 +17,7 @@ from ift.inference.spectrum_model import SpectrumModel
 from ift.parallel import Executor, checked_executor
 from ift.runtime import Array, ConvergenceWarning
 from ift.spaces import Space
+from ift.spaces.arrays import require_positive
 
 _MOST_REVISIONS = 14
 _FIRST_ROUGHNESS = 6.0
@@ -41,8 +42,8 @@ class SpectrumFit:
 
     def __post_init__(self) -> None:
         checked_executor(self.executor)
-        if self.roughness is not None and not 0 < self.roughness < np.inf:
-            raise ValueError(f"roughness must be positive and finite, not {self.roughness}")
+        if self.roughness is not None:
+            require_positive(self.roughness, "roughness")
 
     def model(self, space: Space, variance: float, has_offset: bool) -> SpectrumModel:
         model = SpectrumModel.around(space, variance, self.roughness or _FIRST_ROUGHNESS)

@@ -12,6 +12,7 @@ from ift.io.axes import Axis
 from ift.operators import Interpolation, LinearOperator, Mask, Noise
 from ift.runtime import Array
 from ift.spaces import Space
+from ift.spaces.arrays import require_positive
 
 if TYPE_CHECKING:
     from astropy.wcs import WCS
@@ -94,8 +95,8 @@ class Dataset:
 
     def with_sigma(self, sigma: float | Array) -> "Dataset":
         """With this standard deviation of the noise, which must be positive wherever data are."""
-        if np.ndim(sigma) == 0 and not 0 < sigma < np.inf:
-            raise ValueError(f"sigma must be positive and finite, not {sigma}")
+        if np.ndim(sigma) == 0:
+            require_positive(sigma, "sigma")
         sigma = np.broadcast_to(np.asarray(sigma, dtype=float), self.values.shape)
         if (bad := self.seen & ~(np.isfinite(sigma) & (sigma > 0))).any():
             raise ValueError(

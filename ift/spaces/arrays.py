@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -148,6 +149,11 @@ def slices(count: int, step: int) -> Iterator[slice]:
 def unit_vectors(rows: slice, size: int) -> Array:
     """Some rows of the identity matrix."""
     return np.eye(rows.stop - rows.start, size, rows.start)
+
+
+def require_positive(number: Any, name: str) -> None:
+    if not 0 < number < math.inf:
+        raise ValueError(f"{name} must be positive and finite, not {number}")
 
 
 def describe_bad(bad: Array, values: Array, what: str) -> str:

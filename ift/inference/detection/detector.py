@@ -34,7 +34,7 @@ from ift.operators import LinearOperator
 from ift.parallel import Executor, Spread
 from ift.runtime import Array, ConvergenceWarning, Seed, blas_threads
 from ift.spaces import Space
-from ift.spaces.arrays import compact
+from ift.spaces.arrays import compact, require_positive
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -82,8 +82,8 @@ class SourceDetector(Estimator):
         ranges = as_range(amplitude, "amplitude"), as_range(radius, "radius")
         self.population = Population(space, sources.profile, *ranges)
         check_priors(self.population)
-        if expected_count is not None and not 0 < expected_count < math.inf:
-            raise ValueError(f"expected_count must be positive and finite, not {expected_count}")
+        if expected_count is not None:
+            require_positive(expected_count, "expected_count")
         if not 0 <= min_probability <= 1:
             raise ValueError(f"min_probability must be from 0 to 1, not {min_probability}")
         if not 0 <= shape_error < 1:
@@ -98,8 +98,8 @@ class SourceDetector(Estimator):
         self._allowed = (
             None if mask is None else Field(space, mask).finite_values("values of the mask") != 0
         )
-        if isinstance(noise, int | float) and not 0 < noise < math.inf:
-            raise ValueError(f"σ must be positive and finite, not {noise}")
+        if isinstance(noise, int | float):
+            require_positive(noise, "σ")
 
     @blas_threads()
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Detections:
