@@ -20,6 +20,8 @@ import search_rows
 import startup_rows
 import wiener_rows
 
+import ift
+
 PATIENCE = 30
 
 
@@ -27,6 +29,8 @@ def load_libraries():
     """Imports are no part of a job's work."""
     for name in "healpy", "astropy.table", "scipy.interpolate", "scipy.spatial", "tqdm", "nifty.cl":
         importlib.import_module(name)
+    for name in ift.__all__:
+        getattr(ift, name)
 
 
 def seconds(value):

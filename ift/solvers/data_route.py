@@ -133,7 +133,7 @@ class DataRoute(Route):
                 tolerance,
                 precondition=preconditioner(working),
                 offset=offset / working.unit,
-                is_settled=beside_error_bars(tolerance, data.shape[1]),
+                is_settled=beside_error_bars(tolerance, data.shape[1], data),
                 max_iterations=max_iterations,
             )
             answer = as_dtype(answer, float) * working.unit

@@ -26,6 +26,6 @@ class LatentRoute(Route):
                 response.transpose(response.apply(signal))
             ), signal
 
-        is_settled = beside_error_bars(tolerance, min(response.size, prior.size))
         rhs = prior.color_transpose(source)
+        is_settled = beside_error_bars(tolerance, min(response.size, prior.size), rhs)
         return conjugate_gradient(apply, rhs, tolerance, offset=offset, is_settled=is_settled)

@@ -154,15 +154,21 @@ def _with_seed(work: Callable[[Any, np.random.Generator], Array], piece: tuple[A
     return work(batch, np.random.default_rng(seed))
 
 
-def beside_error_bars(tolerance: float, freedom: int) -> Callable[[Array, Array], Array]:
-    """A test that a solve for `freedom` measured numbers leaves little beside their error bars."""
-    share = min(10 * tolerance, 0.15)
+def beside_error_bars(
+    tolerance: float, freedom: int, rhs: Array
+) -> Callable[[Array, Array], Array]:
+    """A test that a solve for `freedom` measured numbers leaves little beside their error bars.
+
+    A right-hand side that is smaller than the noise is held to its own size.
+    """
+    share, least = min(10 * tolerance, 0.15), np.minimum(row_norm(rhs), np.sqrt(freedom))
 
     def is_settled(x: Array, residual: Array) -> Array:
         # The whitened residual bounds the error in units of the posterior's standard deviation.
-        noise = np.maximum(row_norm(x) / np.sqrt(freedom), 1)
-        is_small = row_norm(residual) <= share * noise * np.sqrt(freedom)
+        size = row_norm(x)
+        is_small = row_norm(residual) <= share * np.maximum(size, least)
         # What is left may sit in a few cells, such as those at the rim of a hole.
+        noise = np.maximum(size / np.sqrt(freedom), 1)
         return is_small & (row_largest(residual) <= max(3 * share, 0.1) * noise)
 
     return is_settled

@@ -82,7 +82,7 @@ class _Grouping:
         unlikeness += noise * np.sqrt(2 / independent)
         trust = unlikeness / (unlikeness + noise)
         # A cell that stands far out from its group is believed, whatever the others say.
-        is_alike = np.abs(np.log1p(np.maximum(relative, -0.999))) < 4 * np.sqrt(noise)
+        is_alike = np.abs(np.log1p(np.maximum(relative, -0.999))) < 5 * np.sqrt(noise)
         pull = (1 - trust[group]) * relative * is_alike
         errors = (noise * (trust + (1 - trust) / independent) / 4)[group]
         excess = max(errors.mean() / _RMS_ERROR**2, np.quantile(errors, 0.99) / _WORST_ERROR**2)

@@ -172,3 +172,14 @@ def test_a_fit_learns_nothing_from_the_one_before():
     N, S = ift.Noise(R.target, 0.01), ift.Covariance(space, lambda k: 0.1 / (1 + k**2 / 4) ** 3)
     fit, data = ift.CriticalFilter(R, N, roughness=3), R(S.sample(0)) + N.sample(1)
     assert np.array_equal(fit(data).values, fit(data).values)
+
+
+def test_data_far_below_the_noise_are_solved_as_well_as_any():
+    model = model_of("blurred counts")
+    data = np.zeros((1, model.response.size))
+    data[0, [300, 700, 1100]] = 1e-3
+    found = DataRoute(model, 1, model.lessons).solve(data, 0.1)
+    residual = data - model.data_covariance(found.x)[0]
+    assert np.linalg.norm(residual) <= 0.15 * np.linalg.norm(data)
+    exact = DenseRoute(model).solve(data, 0.1).answer
+    assert np.linalg.norm(found.answer - exact) < 0.1 * np.linalg.norm(exact)

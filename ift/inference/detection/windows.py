@@ -26,7 +26,7 @@ _NORM_ERROR = 0.01
 
 def solved(wiener: WienerFilter, data: Array, tolerance: float) -> Array:
     """N⁻¹ applied to rows of data that are in units of their white noise."""
-    # The solver is content with an error below the noise, so small input is scaled up.
+    # For data far above the noise, the solver holds the error of N⁻¹d itself to the tolerance.
     sizes = np.sqrt(np.mean(data**2, axis=1, keepdims=True)) / _LOUD
     result, some = np.zeros(data.shape), sizes[:, 0] > 0
     if some.any():
