@@ -11,6 +11,7 @@ from ift.inference.spectrum_curve import PEAK_SPREADS
 from ift.inference.wiener import GaussianPosterior
 from ift.parallel import Executor
 from ift.runtime import Array, Seed
+from ift.spaces.arrays import sum_of_squares
 from ift.spaces.devices import placed
 
 
@@ -51,7 +52,7 @@ class FittedPosterior(GaussianPosterior):
 
     def _variance(self) -> Array:
         given_spectrum = self._solver.variance(self._std_rng, self._executor, self._most_samples)
-        return given_spectrum + np.sum(self._mean_shifts**2, axis=0)
+        return given_spectrum + sum_of_squares(self._mean_shifts)
 
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
         shifts = rng.standard_normal((count, len(self._mean_shifts))) @ self._mean_shifts

@@ -16,7 +16,7 @@ from ift.solvers.prior import Prior, Waves
 from ift.solvers.probing import random_signs
 from ift.solvers.response import Response
 from ift.spaces import Space, Spectrum
-from ift.spaces.arrays import outer
+from ift.spaces.arrays import outer, sum_of_squares
 from ift.spaces.modes import Modes
 from ift.spaces.spectrum import lowest_wavenumber, table_wavenumbers
 
@@ -81,13 +81,12 @@ class SpectrumModel:
         count = int(np.clip(_PROBED_CELLS / self.space.size, 1, 8))
         probes = random_signs(np.random.default_rng(0), (count, response.size))
         seen = response.transpose(probes).reshape(count, *self.modes.cells)
-        gains, curves = np.sum(self.modes.project(seen) ** 2, axis=0), list(self.curves)
+        gains, curves = sum_of_squares(self.modes.project(seen)), list(self.curves)
         sums = (self.band_sums(self.prior_mean, each) for each in (gains, np.ones(gains.shape)))
         for factor, (bands, found, waves) in enumerate(zip(self.bands, *sums, strict=True)):
             if bands.k[-1] > 0:
-                bins = np.unique((_BINS * bands.k / bands.k[-1]).astype(int), return_inverse=True)[
-                    1
-                ]
+                steps = (_BINS * bands.k / bands.k[-1]).astype(int)
+                bins = np.unique(steps, return_inverse=True)[1]
                 means = np.bincount(bins, found) / np.bincount(bins, waves)
                 finest = bands.k[(means >= _HIDDEN * means.max())[bins]].max()
                 if finest < bands.k[-1]:

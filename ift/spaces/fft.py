@@ -91,6 +91,11 @@ def _complex_type(values: Array) -> np.dtype:
     return np.promote_types(dtype_of(values), np.complex64)
 
 
+def used_width(gains: Array) -> int:
+    """Up to the last gain along the last axis. Past it a filter has nothing to transform."""
+    return int(np.flatnonzero(gains.any(axis=last_axes(gains.ndim)[:-1])).max(initial=0)) + 1
+
+
 class Circulant:
     """Pad with zeros to a periodic box, multiply the real transform by `transfer`, and crop.
 
@@ -99,8 +104,7 @@ class Circulant:
 
     def __init__(self, shape: tuple[int, ...], box: tuple[int, ...], transfer: Array) -> None:
         self._shape, self._box, self._axes = shape, box, last_axes(len(box))
-        # Past its last gain a smoothing filter has nothing to transform.
-        self._width = int(np.flatnonzero(transfer.any(axis=self._axes[:-1])).max(initial=0)) + 1
+        self._width = used_width(transfer)
         self._transfer = Constant(transfer[..., : self._width] / math.prod(box))
         self._dtype = self._transfer.host.real.dtype
         self._rows: Any = (..., *map(slice, shape[:-1]), slice(None))

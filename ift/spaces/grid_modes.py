@@ -199,9 +199,8 @@ class MirroredModes(Modes):
         return self._scale * self._transform(values, True, self._open + self._periodic)
 
     def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
-        # Past its last gain along the last axis, a smoothing filter has nothing to transform.
         *others, last = axes = last_axes(len(self.cells))
-        width = int(np.flatnonzero(power.any(axis=tuple(others))).max(initial=0)) + 1
+        width = fft.used_width(power)
         is_narrow = width < self.cells[last] / 2 and power.size > _WORTH_CUTTING and bool(others)
         gains = Constant(
             np.asarray((power[..., :width] if is_narrow else power) * self._scale**2, dtype)
