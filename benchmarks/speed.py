@@ -19,6 +19,7 @@ import numpy as np
 import search_rows
 import startup_rows
 import wiener_rows
+from table import print_head, print_row
 
 import ift
 
@@ -33,27 +34,6 @@ def load_libraries():
         getattr(ift, name)
 
 
-def seconds(value):
-    return f"{value:.3g} s" if value >= 0.1 else f"{1e3 * value:.3g} ms"
-
-
-def cells(row):
-    ours, peer = row.ours, row.peer
-    if peer is None:
-        return [seconds(ours.seconds), "", "", "", "", ""]
-    bound = "" if peer.finished else "> "
-    compiling = f" (+ {seconds(peer.compile_seconds)})" if peer.compile_seconds else ""
-    ratio = peer.seconds / ours.seconds
-    return [
-        seconds(ours.seconds),
-        peer.program,
-        bound + seconds(peer.seconds) + compiling,
-        f"{bound}{ratio:.{0 if ratio >= 20 else 1}f}×",
-        f"{ours.megabytes:.0f} / {peer.megabytes:.0f}" if ours.megabytes >= 0 else "",
-        "; ".join(filter(None, [ours.result, peer.result])),
-    ]
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
@@ -62,8 +42,7 @@ def main():
     options = parser.parse_args()
     context = multiprocessing.get_context("spawn")
 
-    print("| Task | Case | ift | Peer | Its time (+ compile) | Ratio | MiB, ift / peer | Results |")
-    print("|---" * 8 + "|")
+    print_head()
     ratios, failures = [], []
     for family in wiener_rows, estimator_rows, imaging_rows, search_rows, startup_rows:
         for name, job in family.jobs(options.seed):
@@ -75,7 +54,7 @@ def main():
                 failures.append(f"{name}: {outcome.exception()!r}")
                 continue
             for row in outcome.result():
-                print("|", " | ".join([row.task, row.case, *cells(row)]), "|", flush=True)
+                print_row(row)
                 if row.peer and family in (wiener_rows, estimator_rows, imaging_rows):
                     ratios.append(row.peer.seconds / row.ours.seconds)
     if ratios:

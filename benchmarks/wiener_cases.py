@@ -115,7 +115,7 @@ class Problem:
 
     @cached_property
     def exact(self):
-        return ift.WienerFilter(*self.operators(), tolerance=1e-5)(self.data).values
+        return ift.WienerFilter(*self.operators(), tolerance=1e-5)(self.data).to_host().values
 
     def error(self, mean):
         return np.linalg.norm(np.asarray(mean) - self.exact) / np.linalg.norm(self.exact)

@@ -3,7 +3,7 @@
 They get the box that ift pads to, so the answer is the same, and a blur is folded into their
 spectrum. nifty.cl runs until it first reaches the accuracy, with the clock stopped while its error
 is checked. nifty.re does the same arithmetic, and is timed for as many steps; a long run is scaled
-from a shorter one, since all steps cost the same.
+from a shorter one, since all steps cost the same. On a GPU, nifty.re runs alone.
 """
 
 import logging
@@ -13,6 +13,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import nifty.cl as cl
 import nifty.re as re
 import numpy as np
@@ -25,6 +26,9 @@ CORES = len(os.sched_getaffinity(0))
 _LONGEST_RE_RUN = 1.5
 _CELLS_AT_ONCE = 1 << 18
 
+jax.config.update("jax_enable_x64", True)
+logging.disable(logging.ERROR)
+
 
 class Progress(NamedTuple):
     steps: int
@@ -34,8 +38,6 @@ class Progress(NamedTuple):
 
 def faster_half(problem, accuracies, limit):
     """The time for one solve to each of `accuracies`, a list of (relative error, how many)."""
-    jax.config.update("jax_enable_x64", True)
-    logging.disable(logging.ERROR)
     cl.set_nthreads(CORES)
     least = min(accuracy for accuracy, _ in accuracies)
     runs = []
@@ -44,10 +46,7 @@ def faster_half(problem, accuracies, limit):
 
     in_cl, in_re, compiling, re_megabytes = set_up, 0.0, 0.0, 0.0
     for accuracy, count in accuracies:
-        # The step after the last check that failed is the first that can have passed.
-        failed = [point for point in path if point.error > accuracy][-1]
-        steps = failed.steps + 1
-        per_step = path[-1].seconds / path[-1].steps
+        steps, per_step = _steps_to(accuracy, path), path[-1].seconds / path[-1].steps
         in_cl += count * steps * per_step
         batch = int(np.clip(_CELLS_AT_ONCE / np.prod(problem.box), 1, count))
         run = int(np.clip(_LONGEST_RE_RUN / per_step / batch, min(steps, 5), steps))
@@ -55,11 +54,30 @@ def faster_half(problem, accuracies, limit):
         in_re += seconds * steps / run * count / batch
         compiling, re_megabytes = compiling + compiled, max(re_megabytes, peak)
     in_re += measured(lambda: _amplitudes(problem))[1]
-    finished = path[-1].error <= least
-    result = f"{path[-1].steps} steps" + f", error {path[-1].error:.1e}" * (not finished)
+    result, finished = _outcome(path, least)
     if in_cl < in_re:
         return Timing("nifty.cl", in_cl, megabytes, result, 0.0, finished)
     return Timing("nifty.re", in_re, re_megabytes, result, compiling, finished)
+
+
+def re_alone(problem, accuracy, limit):
+    """nifty.re on JAX's default device. Its arrays are made before the clock starts."""
+    path = _re_path(problem, accuracy, limit)
+    steps = _steps_to(accuracy, path)
+    run = int(np.clip(_LONGEST_RE_RUN * path[-1].steps / path[-1].seconds, min(steps, 5), steps))
+    seconds, compiling, megabytes = _re_seconds(problem, run, 1)
+    result, finished = _outcome(path, accuracy)
+    return Timing("nifty.re", seconds * steps / run, megabytes, result, compiling, finished)
+
+
+def _steps_to(accuracy, path):
+    """The step after the last check that failed is the first that can have passed."""
+    return [point for point in path if point.error > accuracy][-1].steps + 1
+
+
+def _outcome(path, accuracy):
+    finished = path[-1].error <= accuracy
+    return f"{path[-1].steps} steps" + f", error {path[-1].error:.1e}" * (not finished), finished
 
 
 def _amplitudes(problem):
@@ -131,8 +149,8 @@ def _cl_path(problem, accuracy, limit):
     return set_up, path
 
 
-def _re_seconds(problem, steps, batch):
-    """Seconds, compile time and megabytes, for `steps` steps on a `batch` of data sets."""
+def _re_system(problem):
+    """Arrays on JAX's device; and a function of them that gives the curvature, source and color."""
     space = problem.space
     transform = (
         get_sht(space.nside, 0, space.lmax, space.lmax, CORES) if problem.is_sky else hartley
@@ -144,26 +162,67 @@ def _re_seconds(problem, steps, batch):
         cells, shares, _ = box.stencil(problem.positions)
         data, weight = problem.data.values, problem.sigma**-2
     else:
-        data, weight = (_on_box(problem, x) for x in (problem.data.values, problem.sigma**-2.0))
+        data, weight = (
+            _on_box(problem, x) for x in (np.asarray(problem.data), problem.sigma**-2.0)
+        )
 
-    def solve(data, weight, amplitude, seen_amplitude, cells, shares):
+    def system(data, weight, amplitude, seen_amplitude, cells, shares):
         def response(latent):
             field = transform(seen_amplitude * latent)
             return field if cells is None else (field.ravel()[cells] * shares).sum(axis=1)
 
         transpose = jax.linear_transpose(response, amplitude)
+        return (
+            lambda latent: latent + transpose(weight * response(latent))[0],
+            transpose(weight * data)[0],
+            lambda latent: transform(amplitude * latent),
+        )
 
-        def curvature(latent):
-            return latent + transpose(weight * response(latent))[0]
+    seen_amplitude = amplitude if gain is None else amplitude * gain
+    return jax.device_put((data, weight, amplitude, seen_amplitude, cells, shares)), system
 
-        source = transpose(weight * data)[0]
-        latent = re.static_cg(curvature, source, miniter=steps, maxiter=steps, tol=0)[0]
-        return transform(amplitude * latent)
+
+def _re_path(problem, accuracy, limit):
+    """The progress of plain conjugate gradients, which is what nifty.re computes."""
+    arguments, system = _re_system(problem)
+    exact, grid = jax.device_put(problem.exact), tuple(map(slice, problem.space.shape))
+
+    def advance(state, steps, arguments, exact):
+        curvature, _, color = system(*arguments)
+
+        def step(_, state):
+            latent, residual, direction = state
+            product, energy = curvature(direction), jnp.vdot(residual, residual)
+            length = energy / jnp.vdot(direction, product)
+            latent, residual = latent + length * direction, residual - length * product
+            return latent, residual, residual + jnp.vdot(residual, residual) / energy * direction
+
+        state = jax.lax.fori_loop(0, steps, step, state)
+        return state, jnp.linalg.norm(color(state[0])[grid] - exact) / jnp.linalg.norm(exact)
+
+    source, path = jax.jit(lambda *arrays: system(*arrays)[1])(*arguments), [Progress(0, 0.0, 1.0)]
+    state = 0 * source, source, source
+    advance = jax.jit(advance).lower(state, 1, arguments, exact).compile()
+    start = time.perf_counter()
+    while path[-1].error > accuracy and path[-1].seconds < limit:
+        steps = max(int(0.03 * path[-1].steps), 1)
+        state, error = advance(state, steps, arguments, exact)
+        error = float(error)
+        path.append(Progress(path[-1].steps + steps, time.perf_counter() - start, error))
+    return path
+
+
+def _re_seconds(problem, steps, batch):
+    """Seconds, compile time and megabytes, for `steps` steps on a `batch` of data sets."""
+    arguments, system = _re_system(problem)
+
+    def solve(*arguments):
+        curvature, source, color = system(*arguments)
+        return color(re.static_cg(curvature, source, miniter=steps, maxiter=steps, tol=0)[0])
 
     if batch > 1:
-        solve, data = jax.vmap(solve, (0, *[None] * 5)), np.stack([data] * batch)
-    seen_amplitude = amplitude if gain is None else amplitude * gain
-    arguments = jax.device_put((data, weight, amplitude, seen_amplitude, cells, shares))
+        solve = jax.vmap(solve, (0, *[None] * 5))
+        arguments = jnp.stack([arguments[0]] * batch), *arguments[1:]
     start = time.perf_counter()
     compiled = jax.jit(solve).lower(*arguments).compile()
     compiling = time.perf_counter() - start

@@ -12,7 +12,9 @@ from ift.inference.lognormal_posterior import LogNormalPosterior
 from ift.inference.marginal import Marginal, UnknownNoise
 from ift.operators import LinearOperator, Mask, Noise
 from ift.runtime import Array, Seed
-from ift.spaces.arrays import describe_bad
+from ift.spaces.arrays import describe_bad, flat
+from ift.spaces.devices import namespace
+from ift.spaces.reductions import average, largest, total
 
 _LEAST_EXPECTED = 1e-12
 
@@ -75,27 +77,28 @@ class D3POLight(LogNormalEstimator):
         if dispersion is None:
             dispersion = self._typical_dispersion(counts) * np.exp(point.parameters[-1])
         posterior.dispersion = float(dispersion)
-        likelihood = (
-            NegativeBinomialLikelihood(counts, dispersion)
-            if dispersion
-            else PoissonLikelihood(counts)
-        )
 
         def correction() -> float:
             """Trades the Gaussian likelihood of the linearised data for that of the counts."""
-            gaussian = point.data.size * (point.misfit**2 + np.log(2 * np.pi)) / 2 + point.log_scale
+            gaussian = point.size * (point.misfit**2 + np.log(2 * np.pi)) / 2 + point.log_scale
             # The counts were judged at the mean of ρ, and the prior at the mean of ln ρ.
-            pull = point.solver.model.response.transpose(point.residual)[0]
-            shift = pull @ posterior.log.std.to_host().values.ravel() ** 2 / 2
+            pull = point.solver.model.response.transpose(point.residual)
+            shift = total(pull * flat(posterior.log.std.values) ** 2) / 2
             expected = point.measurement.R(1.0).values + (rest.expected if rest else 0)
+            likelihood = (
+                NegativeBinomialLikelihood(counts, dispersion)
+                if dispersion
+                else PoissonLikelihood(counts)
+            )
             return gaussian - shift - likelihood.energies(expected).sum()
 
         posterior.evidence_correction = correction
         return point, posterior
 
     def _errors(self, data: Field, expected: Field, level: float) -> Errors:
-        rate = np.maximum(expected.values, _LEAST_EXPECTED * expected.values.max())
-        N = Noise(data.space, np.sqrt(rate * (1 + (self._dispersion or 0) * rate)))
+        xp = namespace(expected.values)
+        rate = xp.maximum(expected.values, _LEAST_EXPECTED * largest(expected.values))
+        N = Noise(data.space, xp.sqrt(rate * (1 + (self._dispersion or 0) * rate)))
         if self._dispersion is not None:
             return Errors(N, None)
         return Errors(N, UnknownNoise(1.0, self._typical_dispersion(data) * rate, spread=4.0))
@@ -103,4 +106,4 @@ class D3POLight(LogNormalEstimator):
     @staticmethod
     def _typical_dispersion(counts: Field) -> float:
         """The centre of its prior, which adds 2% to the variance of a typical count."""
-        return 0.02 / (1 + counts.values.mean())
+        return 0.02 / (1 + average(counts.values))

@@ -13,6 +13,7 @@ from ift.inference.posterior import Estimator, Posterior
 from ift.inference.spectrum_fit import SpectrumFit
 from ift.operators import LinearOperator, Noise
 from ift.runtime import Array, Seed, blas_threads, progress_bar
+from ift.spaces.reductions import average, total
 
 # The first guess of the noise variance, as a share of the data's.
 _NOISE_SHARE = 0.05
@@ -41,8 +42,7 @@ class CriticalFilter(Estimator):
     @blas_threads()
     def posterior(self, d: Field | ArrayLike, rng: Seed = None) -> Posterior:
         rng = np.random.default_rng(rng)
-        point, offset = self._start(self.one_data_set(d), rng)
-        point = replace(point, home=self.home_of(d))
+        point, offset = self._start(self.one_data_set(d), rng, self.home_of(d))
         with progress_bar("spectrum") as bar:
             point = self._fit.approach(point, self._fit.max_iterations, bar)
             point, converged = self._fit.run(point, bar)
@@ -50,16 +50,18 @@ class CriticalFilter(Estimator):
         posterior.noise = float(point.noise_scale[0]) if self._infers_noise else None
         return posterior
 
-    def _start(self, data: Field, rng: np.random.Generator) -> tuple[Marginal, Field]:
+    def _start(
+        self, data: Field, rng: np.random.Generator, home: Array | None = None
+    ) -> tuple[Marginal, Field]:
         """The prior's centre, which takes its level and its scale from the data."""
         measurement, offset = self.measurement, self.prior_mean
         if measurement.distinct_views() < min(self.target.size, 3):
             raise ValueError("the data come from under three places, too few to infer a spectrum")
         # A response may be blind to a constant, so ask what it sees of a typical field as well.
-        unit = self._fit.model(self.target, 1.0, has_offset=False)
-        fields = unit.prior(unit.prior_mean).sample(2, np.random.default_rng(0))
+        unit = self._fit.model(self.target, 1.0, False, home)
+        fields = unit.prior(unit.prior_mean).sample(2, np.random.default_rng(0), home)
         typical, flat = (
-            np.sum(measurement.response.apply(fields) ** 2) / 2,
+            total(measurement.response.apply(fields) ** 2) / 2,
             np.sum(measurement.flat**2),
         )
         gain = flat if flat > 0.01 * typical else typical
@@ -73,7 +75,7 @@ class CriticalFilter(Estimator):
             unknown_level(measurement.whitened(data), residual) if self._infers_noise else None
         )
         variance = max(np.sum(residual**2), not self._infers_noise) / (gain or residual.size)
-        spectrum = self._fit.model(self.target, variance, has_offset=self.prior_mean is None)
+        spectrum = self._fit.model(self.target, variance, self.prior_mean is None, home)
         point = self._fit.start(measurement, residual, spectrum, unknown, rng)
         if unknown:
             # Flat small-scale power mimics noise, and a fit that starts with it tends to keep it.
@@ -84,7 +86,7 @@ class CriticalFilter(Estimator):
 
 def unknown_level(data: Array, residual: Array) -> UnknownNoise:
     """A wide prior on the noise level, from the `residual` that a constant field leaves."""
-    if not np.sum(residual**2) > 1e-28 * np.sum(data**2):
+    if not total(residual**2) > 1e-28 * total(data**2):
         raise ValueError("the data do not vary, so no noise level can be inferred: give N")
-    guess = _NOISE_SHARE * np.mean(residual**2)
+    guess = _NOISE_SHARE * average(residual**2)
     return UnknownNoise(floor=1e-9 * guess, share=guess, spread=4.0)

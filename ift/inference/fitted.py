@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from ift.field import Field
 from ift.inference.marginal import Marginal
@@ -11,8 +10,10 @@ from ift.inference.spectrum_curve import PEAK_SPREADS
 from ift.inference.wiener import GaussianPosterior
 from ift.parallel import Executor
 from ift.runtime import Array, Seed
+from ift.solvers.draws import random_normals
 from ift.spaces.arrays import sum_of_squares
 from ift.spaces.devices import placed
+from ift.spaces.reductions import total
 
 
 class FittedPosterior(GaussianPosterior):
@@ -31,7 +32,7 @@ class FittedPosterior(GaussianPosterior):
         information, mean_changes = point.information.with_mean_changes()
         curvature = point.prior_precision + information
         root = np.linalg.cholesky(curvature)
-        self._mean_shifts = solve_triangular(root, mean_changes, lower=True)
+        self._mean_shifts = placed(np.linalg.inv(root), mean_changes) @ mean_changes
         self.spectrum = point.spectrum.spectra(point.parameters, np.linalg.inv(curvature))
         self.converged, self._most_samples = converged, point.most_samples
 
@@ -55,10 +56,10 @@ class FittedPosterior(GaussianPosterior):
         return given_spectrum + sum_of_squares(self._mean_shifts)
 
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
-        shifts = rng.standard_normal((count, len(self._mean_shifts))) @ self._mean_shifts
-        return super()._deviations(count, rng) + placed(shifts, self._home)
+        white = random_normals(rng, (count, self._mean_shifts.shape[0]), self._home)
+        return super()._deviations(count, rng) + white @ self._mean_shifts
 
     def variance_of_sum(self, weights: Array) -> float:
         """The variance of Σ `weights` · field, for flat weights."""
-        given_spectrum = self._solver.propagate(weights[None])[0] @ weights
-        return float(given_spectrum + np.sum((self._mean_shifts @ weights) ** 2))
+        given_spectrum = total(self._solver.propagate(weights[None, :]) * weights)
+        return given_spectrum + total((self._mean_shifts @ weights) ** 2)

@@ -1,6 +1,7 @@
 """A covariance that the user gives, in the place of one that is inferred."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from ift.inference.posterior import Spectra, as_spectra
 from ift.inference.spectrum_model import SpectrumModel
@@ -24,8 +25,13 @@ class KnownSpectrum(SpectrumModel):
         return cls(S.domain, S.waves.modes, (), (), offset_variance, S)
 
     def prior(self, parameters: Array) -> Prior:
+        return self._prior
+
+    @cached_property
+    def _prior(self) -> Prior:
         S, offset = self.covariance, self.offset_variance
-        return Prior.of_waves(S.waves.with_offset(offset), lambda: S.nearby.with_offset(offset))
+        waves, nearby = S.waves.at(self.home), S.nearby(self.home)
+        return Prior.of_waves(waves.with_offset(offset), nearby.with_offset(offset).at)
 
     def spectra(self, parameters: Array, covariance: Array) -> Spectra:
         return spectra_of(self.covariance)

@@ -6,6 +6,7 @@ spectrum, m and v. This repeats until they settle. Linearising round the mean ra
 keeps totals unbiased where counts are few.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -25,6 +26,9 @@ from ift.inference.spectrum_model import OFFSET_VARIANCE, SpectrumModel
 from ift.operators import Diagonal, LinearOperator, Noise
 from ift.runtime import Array, Seed, blas_threads, progress_bar
 from ift.spaces import require_same
+from ift.spaces.arrays import clipped, flat, reshaped
+from ift.spaces.devices import namespace, ones_at, placed
+from ift.spaces.reductions import average
 
 # The rms change of ln ρ where there are data: below which the spectrum is worth fitting, and, in
 # units of the error bars, below which the fit has settled.
@@ -67,16 +71,17 @@ class _Pace:
 
     def record(self, step: Array, variance: Array) -> None:
         if not self.is_near:
-            self.is_near = np.average(step**2, weights=self.relevance) < _NEAR**2
+            self.is_near = average(step**2, self.relevance) < _NEAR**2
             return
         previous = self.distance
-        self.distance = np.sqrt(np.average(step**2 / (variance + 1e-8), weights=self.relevance))
-        self.damping = np.clip(self.damping * (0.5 if self.distance > previous else 1.3), 0.1, 1)
+        self.distance = math.sqrt(average(step**2 / (variance + 1e-8), self.relevance))
+        self.damping = min(max(self.damping * (0.5 if self.distance > previous else 1.3), 0.1), 1)
 
 
 def _limited(step: Array) -> Array:
     """Where the data lie far above the prediction, the linear step is their ratio − 1."""
-    return np.where(step > 0, np.log1p(np.abs(step)), np.maximum(step, -2))
+    xp = namespace(step)
+    return xp.where(step > 0, xp.log1p(abs(step)), xp.maximum(step, -2.0))
 
 
 class LogNormalEstimator(Estimator):
@@ -98,8 +103,10 @@ class LogNormalEstimator(Estimator):
     def _errors(self, data: Field, expected: Field, level: float) -> Errors:
         """The errors of `data` if they should be `expected`; `level` is a typical density."""
 
-    def _spectrum_model(self) -> SpectrumModel:
-        model = self._fit.model(self.target, 1.0, self.prior_mean is None)
+    def _spectrum_model(self, home: Array | None) -> SpectrumModel:
+        if self._known:
+            return replace(self._known, home=home)
+        model = self._fit.model(self.target, 1.0, self.prior_mean is None, home)
         # The linear model would use power that the response hides to mimic the curvature of e^s,
         # and let it grow without end.
         return model.held_where_hidden(self._unweighted)
@@ -117,32 +124,34 @@ class LogNormalEstimator(Estimator):
         home: Array | None,
         rest: Rest | None = None,
     ) -> tuple[Marginal, LogNormalPosterior]:
-        space = self.target
-        offset = Field(space, np.log(level)) if self.prior_mean is None else self.prior_mean
-        spectrum = self._known or self._spectrum_model()
+        space, xp, spectrum = self.target, namespace(home), self._spectrum_model(home)
+        data, ones = Field(data.space, placed(data.values, home)), ones_at(home, space.size)[0, :]
+        mean, variance = math.log(level) * ones, 0 * ones
+        offset = mean if self.prior_mean is None else placed(flat(self.prior_mean.values), home)
+
+        def field(values: Array) -> Field:
+            return Field(space, reshaped(values, space.shape))
 
         def linearised(mean: Array, variance: Array) -> dict[str, Any]:
-            density = Field(space, np.exp(mean + variance / 2).reshape(space.shape))
-            expected = R(density) + (rest.expected if rest else 0)
+            density = field(xp.exp(mean + variance / 2))
+            expected = R(density) + rest.expected if rest else R(density)
             errors = self._errors(data, expected, level)
             N, unknown = rest.errors(errors) if rest else errors
             measurement = Measurement(R @ Diagonal(density), N)
-            seen_so_far = measurement.response.apply((mean - offset.values.ravel())[None])
+            seen_so_far = measurement.response.apply((mean - offset)[None, :])
             pseudo_data = measurement.whitened(data - expected) + seen_so_far
             return {"measurement": measurement, "data": pseudo_data, "unknown": unknown}
 
         def reached(step: Array) -> Field:
-            trusted = np.clip(step, _limited(step) - _TRUSTED, _limited(step) + _TRUSTED)
-            return Field(space, np.exp(mean + variance / 2 + trusted).reshape(space.shape))
+            trusted = clipped(step, _limited(step) - _TRUSTED, _limited(step) + _TRUSTED)
+            return field(xp.exp(mean + variance / 2 + trusted))
 
-        mean, variance = np.full(space.size, np.log(level)), np.zeros(space.size)
         point = self._start(spectrum=spectrum, rng=rng, **linearised(mean, variance))
-        point = replace(point, home=home)
         if rest is not None:
             # It goes first, since the field is slow to give back what it has once taken.
-            rest.refit(point, reached(offset.values.ravel() + point.mean - mean), False)
+            rest.refit(point, reached(offset + point.mean - mean), False)
             point = replace(point, **linearised(mean, variance))
-        relevance = np.ones(space.size) if R.sparse is None else abs(R.sparse).sum(axis=0)
+        relevance = ones if R.readout is None else R.readout.sizes.column_sums(home)
         pace, converged, rest_has_settled = _Pace(relevance), False, rest is None
         with progress_bar("density") as bar:
             for _ in range(self._fit.max_iterations):
@@ -155,7 +164,7 @@ class LogNormalEstimator(Estimator):
                     same_samples = np.random.default_rng(point.seed)
                     new_variance = point.solver.route("fit").rough_variance(same_samples)
                 widening = (new_variance - variance) / 2
-                step = offset.values.ravel() + point.mean - mean + widening
+                step = offset + point.mean - mean + widening
                 pace.record(step, new_variance)
                 converged = fitted and pace.distance < _SETTLED and rest_has_settled
                 if converged:
@@ -165,7 +174,7 @@ class LogNormalEstimator(Estimator):
                 variance = variance + pace.damping * 2 * widening
                 point = replace(point, **linearised(mean, variance))
                 bar.update()
-        return point, LogNormalPosterior(self._fit.posterior(point, offset, converged, rng))
+        return point, LogNormalPosterior(self._fit.posterior(point, field(offset), converged, rng))
 
 
 class LogNormalFilter(LogNormalEstimator):
@@ -206,4 +215,5 @@ class LogNormalFilter(LogNormalEstimator):
         if not self._infers_noise:
             return Errors(self._N, None)
         whitened = self._measurement.whitened(data)
-        return Errors(self._N, unknown_level(whitened, whitened - level * self._measurement.flat))
+        constant = placed(level * self._measurement.flat, whitened)
+        return Errors(self._N, unknown_level(whitened, whitened - constant))

@@ -9,7 +9,7 @@ import numpy as np
 from ift.field import Field
 from ift.inference.posterior import Posterior, Spectra
 from ift.runtime import Array, Seed
-from ift.spaces.arrays import chunks
+from ift.spaces.arrays import chunks, flat
 from ift.spaces.devices import to_host
 
 
@@ -71,7 +71,7 @@ class LogNormalPosterior(Posterior):
         for rows in chunks(int(np.clip(self._sampled_cells / space.size, 8, 1000)), space.size):
             logs = self.log.samples(rows.stop - rows.start, rng)
             rest.append(to_host((np.exp(logs) - self.mean * (logs - self.log.mean)).integrate()))
-        linear = self.log.variance_of_sum(space.weighted(self.mean.to_host().values).ravel())
+        linear = self.log.variance_of_sum(flat(space.weighted(self.mean.values)))
         return float(np.sqrt(linear + np.var(np.concatenate(rest), ddof=1)))
 
     @property

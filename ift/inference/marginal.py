@@ -6,11 +6,12 @@ Bᵀ x in that wave, less what data drawn from the model would give.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -21,13 +22,14 @@ from ift.inference.spectrum_model import SpectrumModel
 from ift.runtime import Array
 from ift.solvers.cg import Solution
 from ift.solvers.dense import DenseRoute
+from ift.solvers.draws import random_signs
 from ift.solvers.gaussian import GaussianSolver
 from ift.solvers.model import Lessons, Model
-from ift.solvers.probing import random_signs
 from ift.solvers.routes import Route
 from ift.solvers.variance import MOST_SAMPLES
 from ift.spaces.arrays import chunks, reshaped, sum_of_squares
-from ift.spaces.devices import placed, to_host
+from ift.spaces.devices import namespace, ones_at, placed
+from ift.spaces.reductions import average, total
 
 _GRADIENT_TOLERANCE, _TRACE_TOLERANCE = 0.01, 0.02
 
@@ -42,7 +44,10 @@ class UnknownNoise(NamedTuple):
 
 @dataclass(frozen=True)
 class Marginal:
-    """The marginal posterior at one point. The θ of any `unknown` noise ends the `parameters`."""
+    """The marginal posterior at one point. The θ of any `unknown` noise ends the `parameters`.
+
+    The data, and all else of their size or the field's, lie at the home of the `spectrum`.
+    """
 
     measurement: Measurement
     data: Array
@@ -52,8 +57,6 @@ class Marginal:
     seed: int
     tolerance: float | None
     method: str
-    home: Array | None = None
-    """Any array on the device where the solves are to run."""
     lessons: Lessons = field(default_factory=Lessons)
     simulated_data: int = 50_000
     """About how many data are simulated for the gradient, where it cannot be had exactly."""
@@ -61,6 +64,11 @@ class Marginal:
     """A gain of this much for each of many data moves the spectrum by under a per cent."""
     most_samples: int = MOST_SAMPLES
     """For the posterior's standard deviation."""
+
+    @property
+    def size(self) -> int:
+        """The number of data."""
+        return self.data.shape[1]
 
     def moved(self, step: Array) -> Marginal:
         return replace(self, parameters=self.parameters + step)
@@ -91,8 +99,8 @@ class Marginal:
     @cached_property
     def noise_scale(self) -> Array:
         """The standard deviation of each whitened datum."""
-        unknown, ones = self.unknown, np.ones(self.data.size)
-        return ones * np.sqrt(unknown.floor + self._extra_variance) if unknown else ones
+        unknown, ones = self.unknown, ones_at(self.data, self.size)[0, :]
+        return (ones * (unknown.floor + self._extra_variance)) ** 0.5 if unknown else ones
 
     @cached_property
     def solver(self) -> GaussianSolver:
@@ -100,7 +108,7 @@ class Marginal:
         if self.unknown:
             response = response.scaled(1 / self.noise_scale)
         prior = self.spectrum.prior(self.parameters)
-        model = Model(prior, response, self.measurement.noise, self.home, self.lessons)
+        model = Model(prior, response, self.measurement.noise, self.spectrum.home, self.lessons)
         return GaussianSolver(model, self.tolerance, self.method)
 
     @property
@@ -109,22 +117,22 @@ class Marginal:
 
     @property
     def log_scale(self) -> float:
-        return self.measurement.log_scale + np.log(self.noise_scale).sum()
+        return self.measurement.log_scale + total(namespace(self.data).log(self.noise_scale))
 
     @property
     def mean(self) -> Array:
         """The field's posterior mean at these parameters, as a flat array."""
-        return self._solution.answer[0]
+        return self._solution.answer[0, :]
 
     @property
     def misfit(self) -> float:
         """The rms of the data's residuals, in units of their noise."""
-        return float(np.sqrt(np.mean(self.residual**2)))
+        return math.sqrt(average(self.residual**2))
 
     @property
     def residual(self) -> Array:
         """One row: the data less the fit, in units of their noise."""
-        return self.whitened - self.solver.model.response.apply(self.mean[None])
+        return self.whitened - self.solver.model.response.apply(self._solution.answer)
 
     @cached_property
     def prior_precision(self) -> Array:
@@ -148,15 +156,15 @@ class Marginal:
         if not isinstance(self._route, DenseRoute):
             return None
         log_det = self._route.log_det(np.random.default_rng(self.seed)).value
-        return self.log_prior - (np.vdot(self.whitened, self._x) + log_det) / 2 - self.log_scale
+        return self.log_prior - (total(self.whitened * self._x) + log_det) / 2 - self.log_scale
 
     @cached_property
     def gradient(self) -> Array:
         excess = list(map(np.subtract, self.found, self.expected))
         gradient = self.spectrum.pull_back(self.parameters, excess) / 2
         if self.unknown:
-            noise_excess = self._x[0] ** 2 - self._traces[1]
-            gradient = np.append(gradient, self._noise_slope @ noise_excess / 2)
+            noise_excess = self._x[0, :] ** 2 - self._traces[1]
+            gradient = np.append(gradient, total(self._noise_slope * noise_excess) / 2)
         return gradient - self.prior_precision @ self.displacement
 
     @cached_property
@@ -185,7 +193,7 @@ class Marginal:
 
     @property
     def _extra_variance(self) -> Array | float:
-        return self.unknown.share * np.exp(self.parameters[-1]) if self.unknown else 0.0
+        return self.unknown.share * math.exp(self.parameters[-1]) if self.unknown else 0.0
 
     @property
     def _noise_slope(self) -> Array:
@@ -201,7 +209,7 @@ class Marginal:
 
     @cached_property
     def _amplitudes(self) -> Array:
-        return to_host(self._project(placed(self._x, self.home)))[0]
+        return self._project(self._x)[0, ...]
 
     def _project(self, rows: Array) -> Array:
         signal = self.solver.model.response.transpose(rows)
@@ -211,24 +219,24 @@ class Marginal:
     def _traces(self) -> tuple[Array, Array]:
         """The diagonals of Yᵀ Bᵀ K⁻¹ B Y and of K⁻¹."""
         route, model = self._route, self.solver.model
+        batches: Iterator[Array]
         if isinstance(route, DenseRoute):
-            if model.can_look_up:
+            if model.can_look_up and (rows := model.response.rows):
                 inverse = route.inverse()
-                per_wave = self.spectrum.modes.gram_gradient(model.response.rows, inverse)
+                per_wave = self.spectrum.modes.gram_gradient(rows.matrix, inverse)
                 if per_wave is not None:
-                    return per_wave, inverse.diagonal()
-            batches = route.whitening_rows()
+                    return placed(per_wave, self.data), placed(inverse.diagonal(), self.data)
+            batches = (placed(batch, self.data) for batch in route.whitening_rows())
         else:
             batches = self._filtered_simulations()
-        per_wave, per_datum = np.zeros(self.spectrum.modes.shape), np.zeros(self.data.size)
-        for rows in batches:
-            per_wave += sum_of_squares(self._project(placed(rows, self.home)))
-            per_datum += sum_of_squares(rows)
-        return per_wave, per_datum
+        sums: Any = 0.0, 0.0
+        for batch in batches:
+            sums = sums[0] + sum_of_squares(self._project(batch)), sums[1] + sum_of_squares(batch)
+        return sums
 
     @property
     def _simulations(self) -> int:
-        return int(np.clip(self.simulated_data / self.data.size, 2, 12))
+        return int(np.clip(self.simulated_data / self.size, 2, 12))
 
     def _filtered_simulations(self) -> Iterator[Array]:
         """Batches of rows z with Σ z zᵀ near K⁻¹. One seed serves all points, so fits converge."""
@@ -236,6 +244,6 @@ class Marginal:
         count = self._simulations
         for rows in chunks(count, model.prior.latent_size):
             size = rows.stop - rows.start
-            white = placed(random_signs(rng, (size, model.prior.latent_size)), self.home)
+            white = random_signs(rng, (size, model.prior.latent_size), self.data)
             data = model.simulated(model.prior.color(white), rng)
             yield self._route.solve(data, _TRACE_TOLERANCE).x / count**0.5

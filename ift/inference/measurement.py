@@ -26,12 +26,11 @@ class Measurement:
         if R.domain.is_complex:
             raise TypeError(f"the signal must be real, but the response acts on {R.domain}")
         is_white = isinstance(N, Diagonal)
-        sigma = Noise(R.target, np.sqrt(N.diagonal(rng=0).values))
+        sigma = N if isinstance(N, Noise) else Noise(R.target, np.sqrt(N.diagonal(rng=0).values))
         self.R, self.whiten = R, sigma.inverse.sqrt.adjoint
         self.response = response_from(self.whiten @ R)
         self.noise = None if is_white else prior_from(self.whiten @ N @ self.whiten.adjoint)
-        parts = 2 if R.target.is_complex else 1
-        self.log_scale = parts * float(np.log(sigma.sigma.values).sum())
+        self.log_scale = sigma.log_scale
         """ln Π σ, by which the evidence of whitened data exceeds that of the data."""
 
     def whitened(self, d: Field, signal: Field | None = None) -> Array:

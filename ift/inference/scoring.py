@@ -16,7 +16,7 @@ _ANCHORING = 0.1
 
 def climb(point: Marginal, max_iterations: int, enough: float, bar: Any) -> tuple[Marginal, bool]:
     """The point from which less than `enough` is left to gain, and whether it was reached."""
-    enough = max(enough, point.gain_per_datum * point.data.size)
+    enough = max(enough, point.gain_per_datum * point.size)
     reach, missed = _LONGEST_STEP, np.zeros_like(point.rough_curvature)
     for _ in range(max_iterations):
         curvature = point.rough_curvature + missed

@@ -18,6 +18,7 @@ from ift.parallel import Executor, checked_executor
 from ift.runtime import Array, ConvergenceWarning
 from ift.spaces import Space
 from ift.spaces.arrays import require_positive
+from ift.spaces.devices import placed
 
 _MOST_REVISIONS = 14
 _FIRST_ROUGHNESS = 6.0
@@ -45,8 +46,10 @@ class SpectrumFit:
         if self.roughness is not None:
             require_positive(self.roughness, "roughness")
 
-    def model(self, space: Space, variance: float, has_offset: bool) -> SpectrumModel:
-        model = SpectrumModel.around(space, variance, self.roughness or _FIRST_ROUGHNESS)
+    def model(
+        self, space: Space, variance: float, has_offset: bool, home: Array | None = None
+    ) -> SpectrumModel:
+        model = SpectrumModel.around(space, variance, self.roughness or _FIRST_ROUGHNESS, home)
         return model if has_offset else replace(model, offset_variance=0.0)
 
     def start(
@@ -60,6 +63,7 @@ class SpectrumFit:
         """The centre of the prior."""
         parameters = np.append(spectrum.prior_mean, [0.0] * bool(unknown))
         options = int(rng.integers(2**63)), self.tolerance, self.method
+        data = placed(data, spectrum.home)
         return Marginal(measurement, data, spectrum, unknown, parameters, *options)
 
     def approach(self, point: Marginal, steps: int, bar: Any) -> Marginal:
@@ -86,7 +90,7 @@ class SpectrumFit:
         if not converged:
             message = f"the fit did not converge in {self.max_iterations} iterations"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        if point.misfit > 1.5 + 3 / np.sqrt(point.data.size):
+        if point.misfit > 1.5 + 3 / np.sqrt(point.size):
             warnings.warn(
                 f"the best field misses the data by {point.misfit:.1f} σ rms, so its error bars do "
                 "not hold. Use finer cells (--shape), or let the noise level be inferred",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,11 +12,13 @@ from scipy.linalg import block_diag
 from ift.inference.posterior import Spectra, as_spectra
 from ift.inference.spectrum_curve import Peak, SpectrumCurve
 from ift.runtime import Array
+from ift.solvers.draws import random_signs
 from ift.solvers.prior import Prior, Waves
-from ift.solvers.probing import random_signs
 from ift.solvers.response import Response
 from ift.spaces import Space, Spectrum
-from ift.spaces.arrays import outer, sum_of_squares
+from ift.spaces.arrays import outer, reshaped, sum_of_squares
+from ift.spaces.bins import Bins
+from ift.spaces.devices import namespace
 from ift.spaces.modes import Modes
 from ift.spaces.spectrum import lowest_wavenumber, table_wavenumbers
 
@@ -27,18 +29,14 @@ _HIDDEN, _BINS, _PROBED_CELLS = 0.05, 24, 200_000
 OFFSET_VARIANCE = 10.0
 
 
-class Bands:
+class Bands(Bins):
     """The waves of one factor, grouped so finely by wavenumber that a group shares its power."""
 
     def __init__(self, wavenumbers: Array) -> None:
         self.step = lowest_wavenumber(wavenumbers)
-        keys = np.round(wavenumbers * (_BANDS_PER_STEP / self.step) + 1e-6)
-        _, index, self.counts = np.unique(keys, return_inverse=True, return_counts=True)
-        self.index = index.reshape(wavenumbers.shape)
-        self.k = self.sum(wavenumbers) / self.counts
-
-    def sum(self, per_wave: Array) -> Array:
-        return np.bincount(self.index.ravel(), per_wave.ravel())
+        quarters = wavenumbers * (_BANDS_PER_STEP / self.step) + 1e-6
+        super().__init__(namespace(quarters).round(quarters))
+        self.k = self.mean(wavenumbers)
 
 
 @dataclass(frozen=True)
@@ -50,20 +48,24 @@ class SpectrumModel:
     bands: tuple[Bands, ...]
     curves: tuple[SpectrumCurve, ...]
     offset_variance: float
+    home: Array | None = field(default=None, kw_only=True)
+    """Any array on the device where the values of waves lie. Those of bands are on the host."""
 
     @classmethod
-    def around(cls, space: Space, variance: float, roughness: float) -> SpectrumModel:
+    def around(
+        cls, space: Space, variance: float, roughness: float, home: Array | None = None
+    ) -> SpectrumModel:
         """The model whose prior is centred on a field of this `variance`."""
         modes = space.modes()
-        bands = tuple(map(Bands, modes.wavenumbers))
+        bands = tuple(map(Bands, modes.wavenumbers_at(home)))
         curves = tuple(
             SpectrumCurve(band.step, band.k[-1], factor.ndim, roughness)
             for band, factor in zip(bands, space.factors, strict=True)
         )
-        unscaled = cls(space, modes, bands, curves, 0.0)
+        unscaled = cls(space, modes, bands, curves, 0.0, home=home)
         found = np.mean(modes.variance(unscaled.power(unscaled.prior_mean)))
         curves = (replace(curves[0], level=np.log(variance / found)), *curves[1:])
-        return cls(space, modes, bands, curves, OFFSET_VARIANCE * variance)
+        return replace(unscaled, curves=curves, offset_variance=OFFSET_VARIANCE * variance)
 
     @property
     def prior_mean(self) -> Array:
@@ -79,10 +81,11 @@ class SpectrumModel:
     def held_where_hidden(self, response: Response) -> SpectrumModel:
         """With slopes that are held past the waves that the beam or the pixels let through."""
         count = int(np.clip(_PROBED_CELLS / self.space.size, 1, 8))
-        probes = random_signs(np.random.default_rng(0), (count, response.size))
-        seen = response.transpose(probes).reshape(count, *self.modes.cells)
+        probes = random_signs(np.random.default_rng(0), (count, response.size), self.home)
+        seen = reshaped(response.transpose(probes), (count, *self.modes.cells))
         gains, curves = sum_of_squares(self.modes.project(seen)), list(self.curves)
-        sums = (self.band_sums(self.prior_mean, each) for each in (gains, np.ones(gains.shape)))
+        ones = namespace(gains).ones_like(gains)
+        sums = (self.band_sums(self.prior_mean, each) for each in (gains, ones))
         for factor, (bands, found, waves) in enumerate(zip(self.bands, *sums, strict=True)):
             if bands.k[-1] > 0:
                 steps = (_BINS * bands.k / bands.k[-1]).astype(int)
@@ -107,20 +110,23 @@ class SpectrumModel:
     def prior(self, parameters: Array) -> Prior:
         waves = self._waves(parameters)
 
-        def nearby() -> Waves:
+        def nearby(home: Array | None) -> Waves:
             spectra = map(partial, (c.power for c in self.curves), self._split(parameters))
-            return waves.on_eigenmodes(self.space, list(spectra)).with_offset(self.offset_variance)
+            nearest = waves.on_eigenmodes(self.space, list(spectra), home)
+            return nearest.with_offset(self.offset_variance)
 
         return Prior.of_waves(waves.with_offset(self.offset_variance), nearby)
 
     def band_sums(self, parameters: Array, per_wave: Array) -> list[Array]:
         """The derivative of Σ `per_wave` · power by the power in each band of each factor."""
+        if len(self.bands) == 1:
+            return [self.bands[0].sum(per_wave)]
         sums, axis = [], 0
         for factor, bands in enumerate(self.bands):
             others = self.power_with(parameters, factor, np.ones(len(bands.k)))
-            own = range(axis, axis + bands.index.ndim)
+            own = range(axis, axis + len(bands.shape))
             rest = tuple(i for i in range(per_wave.ndim) if i not in own)
-            sums.append(bands.sum(np.sum(per_wave * others, rest)))
+            sums.append(bands.sum(namespace(others).sum(per_wave * others, axis=rest)))
             axis = own.stop
         return sums
 
@@ -146,7 +152,7 @@ class SpectrumModel:
     def power_with(self, parameters: Array, factor: int, band_power: Array) -> Array:
         """The power without the offset, and with `band_power` in place of one factor's."""
         return outer(
-            band_power[bands.index] if index == factor else curve.power(part, bands.k)[bands.index]
+            bands.spread(band_power if index == factor else curve.power(part, bands.k))
             for index, (curve, part, bands) in enumerate(self._parts(parameters))
         )
 
@@ -175,7 +181,7 @@ class SpectrumModel:
         return zip(self.curves, self._split(parameters), self.bands, strict=True)
 
     def _waves(self, parameters: Array) -> Waves:
-        powers = (c.power(part, bands.k)[bands.index] for c, part, bands in self._parts(parameters))
+        powers = (b.spread(curve.power(part, b.k)) for curve, part, b in self._parts(parameters))
         return Waves(self.modes, outer(powers))
 
     def _derivatives(self, parameters: Array) -> list[Array]:

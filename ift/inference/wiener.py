@@ -112,7 +112,7 @@ class GaussianPosterior(Posterior):
     @cached_property
     def std(self) -> Field:  # type: ignore[override]
         space = self._offset.space
-        return Field(space, placed(np.sqrt(self._variance()).reshape(space.shape), self._home))
+        return Field(space, reshaped(self._variance() ** 0.5, space.shape))
 
     @property
     def log_evidence(self) -> Any:

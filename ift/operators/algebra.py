@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from ift.field import Field
 from ift.operators.diagonal import Identity
 from ift.operators.linear import LinearOperator, NoSquareRoot
 from ift.runtime import Array, Seed
+from ift.solvers.readout import Readout
 from ift.spaces import DataSpace
 from ift.spaces.arrays import end_to_end, taken_apart
 
@@ -52,6 +54,11 @@ class Scaled(LinearOperator):
     @cached_property
     def sparse(self) -> csr_array | None:
         return None if self.inner.sparse is None else self.inner.sparse * self.factor
+
+    @cached_property
+    def readout(self) -> Readout | None:
+        inner = None if np.iscomplexobj(self.factor) else self.inner.readout
+        return inner and inner.scaled(float(self.factor))
 
     def diagonal(self, probes: int | None = None, rng: Seed = None) -> Field:
         return self.factor * self.inner.diagonal(probes, rng)
@@ -117,13 +124,24 @@ class Chain(LinearOperator):
 
     @cached_property
     def sparse(self) -> csr_array | None:
-        matrix = self.links[-1].sparse
-        for link in self.links[-2::-1]:
-            matrix = None if matrix is None else link.times_sparse(matrix)
-        return matrix
+        return _product(link.sparse for link in reversed(self.links))
+
+    @cached_property
+    def readout(self) -> Readout | None:
+        return _product(link.readout for link in reversed(self.links))
 
     def __repr__(self) -> str:
         return " @ ".join(map(repr, self.links))
+
+
+def _product(matrices: Iterable[Any]) -> Any:
+    """Of matrices that act in this order, or None as soon as one is None."""
+    product = None
+    for matrix in matrices:
+        if matrix is None:
+            return None
+        product = matrix if product is None else matrix @ product
+    return product
 
 
 class Sum(LinearOperator):

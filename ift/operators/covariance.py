@@ -38,19 +38,19 @@ class Covariance(SelfAdjoint):
         return Inverse(self, tolerance, self._rough_inverse)
 
     def diagonal(self, probes: int | None = None, rng: Seed = None) -> Field:
-        return Field(self.domain, np.zeros(self.domain.shape) + self.waves.variance())
+        return Field(self.domain, np.zeros(self.domain.shape) + self.waves.variance)
 
-    @cached_property
-    def nearby(self) -> Waves:
+    def nearby(self, home: Array | None = None) -> Waves:
         """A covariance close to this one that is diagonal in the space's eigenmodes."""
-        return self.waves.on_eigenmodes(self.domain, self.spectra)
+        return self.waves.on_eigenmodes(self.domain, self.spectra, home)
 
     def _rough_inverse(self, x: Array) -> Array:
         return on_both_parts(self._reciprocal, self.domain.weighted(x))
 
     @cached_property
     def _reciprocal(self) -> ArrayMap:
-        modes, power = self.nearby.modes, self.nearby.power
+        nearby = self.nearby()
+        modes, power = nearby.modes, nearby.power
         has_power = power > np.finfo(float).eps * power.max()
         return modes.filter(np.divide(1, power, out=np.zeros(power.shape), where=has_power))
 

@@ -12,10 +12,12 @@ from ift.field import Field
 from ift.operators.linear import Adjoint, LinearOperator, NoSquareRoot
 from ift.runtime import Array, Seed
 from ift.solvers import SolveError
-from ift.solvers.sparse import scaled_rows
+from ift.solvers.cells import Cells
+from ift.solvers.readout import Readout, Selection
 from ift.spaces import DataSpace, Space
-from ift.spaces.arrays import conjugate, describe_bad, imaginary_part, real_part
-from ift.spaces.devices import Constant, namespace, to_host
+from ift.spaces.arrays import conjugate, flat, imaginary_part, real_part, refuse
+from ift.spaces.devices import Constant, as_dtype, is_complex, namespace, on_device, to_host
+from ift.spaces.reductions import least, total
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -26,12 +28,12 @@ class Cellwise(LinearOperator):
 
     def __init__(self, domain: Space, target: Space, entries: Array) -> None:
         super().__init__(domain, target)
-        self._entries = Constant(entries)
+        self._entries = Constant(_one_or_all(entries, domain))
 
     @property
     def entries(self) -> Array:
-        """On the host, where solvers are set up."""
-        return self._entries.host
+        """One number without axes, or one for each cell, where they were given."""
+        return self._entries.source
 
     def apply(self, x: Array) -> Array:
         return self._entries.like(x) * x
@@ -41,26 +43,25 @@ class Cellwise(LinearOperator):
 
     @cached_property
     def sparse(self) -> csr_array:
-        from scipy.sparse import csr_array
+        return _selection(self._entries.host, self.domain).matrix
 
-        size = self.domain.size
-        entries = np.broadcast_to(self.entries, self.domain.shape).flatten()
-        cells = np.arange(size + 1)
-        return csr_array((entries, cells[:-1], cells), (size, size))
+    @cached_property
+    def readout(self) -> Readout | None:
+        return None if is_complex(self.entries) else _selection(self.entries, self.domain)
 
     @property
     def adjoint(self) -> LinearOperator:
         return _CellwiseAdjoint(self)
 
-    def times_sparse(self, matrix: csr_array) -> csr_array:
-        return scaled_rows(matrix, np.broadcast_to(self.entries, self.domain.shape).ravel())
-
 
 class _CellwiseAdjoint(Adjoint):
-    def times_sparse(self, matrix: csr_array) -> csr_array | None:
-        if self.domain.is_complex:
+    @cached_property
+    def readout(self) -> Readout | None:
+        entries = self._operator.entries  # type: ignore[attr-defined]
+        if self.domain.is_complex or is_complex(entries):
             return None
-        return scaled_rows(matrix, self.apply(np.ones(self.domain.shape)).ravel())
+        weighted = self.target.per_volume(self.domain.weighted(entries))
+        return _selection(_one_or_all(weighted, self.domain), self.domain)
 
 
 class Diagonal(Cellwise):
@@ -71,39 +72,39 @@ class Diagonal(Cellwise):
             raise TypeError(
                 "Diagonal takes one field, as in ift.Diagonal(ift.Field(space, values))"
             )
-        super().__init__(field.space, field.space, (field * 1.0).finite_values("entries"))
+        entries = _numbers(field)
+        refuse(~namespace(entries).isfinite(entries), field.values, "entries are not finite")
+        super().__init__(field.space, field.space, entries)
 
     @property
     def adjoint(self) -> LinearOperator:
-        return super().adjoint if np.iscomplexobj(self.entries) else self
+        return super().adjoint if is_complex(self.entries) else self
 
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
-        if not self.entries.all():
-            raise SolveError(
-                describe_bad(self.entries == 0, self.entries, "entries have no inverse")
-            )
-        return Diagonal(Field(self.domain, 1 / self.entries))
+        refuse(self.entries == 0, self.entries, "entries have no inverse", SolveError)
+        return Diagonal(_field(self.domain, 1 / self.entries))
 
     @cached_property
     def sqrt(self) -> LinearOperator:
-        if np.iscomplexobj(self.entries) or (self.entries < 0).any():
+        if is_complex(self.entries) or least(self.entries) < 0:
             raise NoSquareRoot("a Diagonal with negative or complex entries is not a covariance")
         latent = DataSpace(self.domain.shape, self.domain.is_complex)
-        color = Cellwise(latent, self.domain, np.sqrt(self.domain.per_volume(self.entries)))
+        roots = namespace(self.entries).sqrt(self.domain.per_volume(self.entries))
+        color = Cellwise(latent, self.domain, roots)
         return color @ ComplexPairs(latent) if latent.is_complex else color
 
     def diagonal(self, probes: int | None = None, rng: Seed = None) -> Field:
-        return Field(self.domain, self.domain.per_volume(self.entries))
+        return _field(self.domain, self.domain.per_volume(self._entries.host)) * 1.0
 
     def _times(self, factor: Any) -> LinearOperator:
-        return Diagonal(Field(self.domain, self.entries * factor))
+        return Diagonal(_field(self.domain, self._entries.times(np.asarray(factor) * 1.0)))
 
 
 class Identity(Diagonal):
     """Leaves a field as it is."""
 
     def __init__(self, space: Space) -> None:
-        super().__init__(Field(space, 1.0))
+        super().__init__(_field(space, np.ones(())))
 
 
 class Noise(Diagonal):
@@ -113,19 +114,56 @@ class Noise(Diagonal):
     """
 
     def __init__(self, space: Space, sigma: ArrayLike | Field) -> None:
-        sigma = to_host(sigma)
-        if not isinstance(sigma, Field) and np.ndim(sigma) == len(space.shape):
-            axes = zip(np.shape(sigma), space.shape, strict=True)
-            if all(size in (1, full) for size, full in axes):
-                sigma = np.asanyarray(sigma) * np.ones(space.shape)
-        self.sigma = Field(space, sigma).to_host() * 1.0
-        values = self.sigma.values
-        if np.iscomplexobj(values):
+        given = sigma if isinstance(sigma, Field) else _field(space, sigma)
+        values = self._sigma = _numbers(Field(space, given))
+        if is_complex(values):
             raise ValueError("σ must be real: for complex data it is that of each part")
-        bad = ~(np.isfinite(values) & (values > 0))
-        if bad.any():
-            raise ValueError(describe_bad(bad, values, "values of σ are not positive and finite"))
-        super().__init__(self.sigma**2 * space.cell_volume)
+        is_good = (values > 0) & (values < np.inf)
+        refuse(~is_good, given.values, "values of σ are not positive and finite")
+        super().__init__(_field(space, space.weighted(values**2)))
+
+    @cached_property
+    def sigma(self) -> Field:
+        """On the host."""
+        return _field(self.domain, to_host(self._sigma)) * 1.0
+
+    @property
+    def log_scale(self) -> float:
+        """ln Π σ, over all the real numbers in the data."""
+        repeats = (1 + self.domain.is_complex) * (1 if self._sigma.ndim else self.domain.size)
+        return repeats * total(namespace(self._sigma).log(self._sigma))
+
+
+def _field(space: Space, values: Any) -> Field:
+    """A view of one number, or of an array that has length 1 along some axes, as a field."""
+    values = values if on_device(values) else np.asanyarray(values)
+    if isinstance(space, Space) and not np.ma.is_masked(values):
+        fits = len(space.shape) == values.ndim and values.shape != space.shape
+        if not values.ndim or (fits and all(map(_stretches, values.shape, space.shape))):
+            values = namespace(values).broadcast_to(values, space.shape)
+    return Field(space, values)
+
+
+def _stretches(size: int, full: int) -> bool:
+    return size in (1, full)
+
+
+def _numbers(field: Field) -> Array:
+    """A copy of its values, or one number if they are a view of one."""
+    values = field.values
+    if not on_device(values) and values.size and not any(values.strides):
+        values = values[(0,) * values.ndim]
+    return as_dtype(values, complex if is_complex(values) else float) * 1.0
+
+
+def _one_or_all(entries: Array, space: Space) -> Array:
+    if entries.shape in ((), space.shape):
+        return entries
+    return namespace(entries).broadcast_to(entries, space.shape)
+
+
+def _selection(entries: Array, space: Space) -> Selection:
+    return Selection(Cells(space.size), flat(entries) if entries.ndim else entries)
 
 
 class ComplexPairs(LinearOperator):

@@ -11,7 +11,7 @@ import numpy as np
 
 from ift.operators.linear import LinearOperator
 from ift.runtime import Array
-from ift.solvers.sparse import sparse_map
+from ift.solvers.sparse import SparseProduct
 from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import ArrayMap, batch_of, conjugate, reshaped
 from ift.spaces.devices import Constant, on_host, to_host
@@ -135,7 +135,7 @@ def _row_map(matrix: Any) -> ArrayMap:
 
     if isinstance(matrix, np.ndarray):
         return partial(_dense_product, Constant(matrix))
-    return sparse_map(matrix) if issparse(matrix) else partial(_scipy_product, matrix)
+    return SparseProduct(matrix) if issparse(matrix) else partial(_scipy_product, matrix)
 
 
 def _dense_product(matrix: Constant, rows: Array) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 from ift.field import Field
 from ift.operators.linear import LinearOperator
 from ift.runtime import Array
-from ift.solvers.cg import SolveError, checked_tolerance, conjugate_gradient, row_norm
+from ift.solvers.cg import SolveError, checked_tolerance, conjugate_gradient
 from ift.spaces import Space
 from ift.spaces.arrays import ArrayMap, batch_of, imaginary_part, real_part, reshaped
 from ift.spaces.devices import Constant, is_complex, namespace
+from ift.spaces.reductions import row_norm
 
 # With no error bars to compare with, an inverse by itself has to be nearly exact.
 _TOLERANCE = 1e-7

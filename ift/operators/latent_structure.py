@@ -97,7 +97,7 @@ def _response_to(field: Any, J: LinearOperator) -> LinearOperator | None:
         return Identity(J.target)
     if isinstance(J, Scaled):
         inner = _response_to(field, J.inner)
-        return inner and Cellwise(J.target, J.target, np.asarray(J.factor)) @ inner
+        return inner and Cellwise(J.target, J.target, np.asarray(J.factor) * 1.0) @ inner
     if isinstance(J, Sum):
         terms = [B for term in J.terms if (B := _response_to(field, term))]
         return reduce(operator.add, terms) if terms else None

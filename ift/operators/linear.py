@@ -11,6 +11,7 @@ import numpy as np
 from ift.field import Field
 from ift.operators.base import Operator
 from ift.runtime import Array, Seed
+from ift.solvers.readout import Readout
 from ift.spaces import require_same
 from ift.spaces.arrays import chunks, flattened, real_part, unit_vectors
 
@@ -72,9 +73,11 @@ class LinearOperator(Operator):
         """The matrix of `apply` on flattened arrays, if that is sparse."""
         return None
 
-    def times_sparse(self, matrix: csr_array) -> csr_array | None:
-        """`sparse` @ `matrix`."""
-        return None if self.sparse is None else self.sparse @ matrix
+    @cached_property
+    def readout(self) -> Readout | None:
+        """`sparse` in the form that solvers take, if it is real."""
+        is_real = self.sparse is not None and self.sparse.dtype.kind == "f"
+        return Readout.of(self.sparse) if is_real else None
 
     def sample(self, rng: Seed = None, n: int | None = None) -> Field:
         """A random field with this covariance, or a batch of `n` of them."""

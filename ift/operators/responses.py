@@ -1,5 +1,6 @@
 """Responses that read or add up a field at chosen places."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,27 +9,44 @@ from numpy.typing import ArrayLike
 from ift.field import Field
 from ift.operators.diagonal import Cellwise
 from ift.operators.explicit import MatrixOperator
+from ift.operators.linear import LinearOperator
 from ift.runtime import Array
+from ift.solvers.cells import Cells
+from ift.solvers.readout import Readout, Selection
 from ift.spaces import DataSpace, Space
-from ift.spaces.arrays import describe_bad
+from ift.spaces.arrays import batch_of, describe_bad, refuse, reshaped
 from ift.spaces.devices import to_host
-from ift.spaces.stencils import Stencil
 
 
-class Mask(MatrixOperator):
+class Mask(LinearOperator):
     """Keeps the cells where `seen` is true, in C order."""
 
     def __init__(self, space: Space, seen: ArrayLike | Field) -> None:
         flags = to_host(Field(space, seen).values)
         if flags.shape != space.shape:
             raise ValueError(f"`seen` has shape {flags.shape}, but the space has {space.shape}")
-        unclear = (flags != 0) & (flags != 1)
-        if unclear.any():
-            raise ValueError(describe_bad(unclear, flags, "values of `seen` are not true or false"))
+        if flags.dtype != bool:
+            refuse((flags != 0) & (flags != 1), flags, "values of `seen` are not true or false")
         self.seen = flags.astype(bool)
-        cells = np.flatnonzero(self.seen)[:, None]
-        weights = np.ones(cells.shape, complex if space.is_complex else float)
-        super().__init__(Stencil(cells, weights, space.size).matrix(), space)
+        self._cells = Cells(space.size, self.seen.flatten())
+        super().__init__(space, DataSpace(self._cells.count, space.is_complex))
+
+    def apply(self, x: Array) -> Array:
+        rows = reshaped(x, (*batch_of(x, self.domain.shape), self.domain.size))
+        return self._cells.pick(rows * 1.0 if self._cells.is_all else rows)
+
+    def apply_transpose(self, y: Array) -> Array:
+        rows = self._cells.fill(y * 1.0 if self._cells.is_all else y)
+        return reshaped(rows, y.shape[:-1] + self.domain.shape)
+
+    @cached_property
+    def sparse(self) -> Any:
+        one = np.ones((), complex if self.domain.is_complex else float)
+        return Selection(self._cells, one).matrix
+
+    @cached_property
+    def readout(self) -> Readout | None:
+        return None if self.domain.is_complex else Selection(self._cells, np.ones(()))
 
 
 class Interpolation(MatrixOperator):

@@ -4,7 +4,6 @@ import math
 import operator
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -17,9 +16,10 @@ from ift.operators.joint import Stacked
 from ift.operators.linear import LinearOperator
 from ift.runtime import Array
 from ift.solvers.prior import Prior
+from ift.solvers.readout import Readout
 from ift.solvers.response import Blurring, Response, Stencils
 from ift.spaces import Space
-from ift.spaces.arrays import ArrayMap, flattened
+from ift.spaces.arrays import ArrayMap, flat, flattened
 from ift.spaces.devices import is_complex
 from ift.spaces.modes import Modes, ProductModes
 
@@ -27,10 +27,10 @@ from ift.spaces.modes import Modes, ProductModes
 def prior_from(S: LinearOperator) -> Prior:
     """The covariance matrix of any operator that has a `sqrt`."""
     if isinstance(S, Covariance):
-        return Prior.of_waves(S.waves, lambda: S.nearby)
+        return Prior.of_waves(S.waves, S.nearby)
     if isinstance(S, Scaled) and isinstance(S.inner, Covariance) and S.factor > 0:
         inner = S.inner
-        return Prior.of_waves(inner.waves * S.factor, lambda: inner.nearby * S.factor)
+        return Prior.of_waves(inner.waves * S.factor, lambda home: inner.nearby(home) * S.factor)
     space, root = S.domain, S.sqrt
     prior = Prior(
         space.size,
@@ -51,8 +51,8 @@ def prior_from(S: LinearOperator) -> Prior:
 
 def response_from(B: LinearOperator) -> Response:
     """The matrix of an operator from real fields to a real `DataSpace`."""
-    if B.sparse is not None and B.sparse.dtype.kind == "f":
-        return Response.of_rows(B.sparse)
+    if B.readout is not None:
+        return Response.of_rows(B.readout)
     stencils = _stencils(B)
     if stencils and (parts := _readout_after_blur(B)):
         return Response.of_parts(*parts, stencils)
@@ -64,14 +64,14 @@ def response_from(B: LinearOperator) -> Response:
     )
 
 
-def _readout_after_blur(B: LinearOperator) -> tuple[Any, Blurring] | None:
+def _readout_after_blur(B: LinearOperator) -> tuple[Readout, Blurring] | None:
     """B in those two parts, if it has one convolution, and before that at most a `Diagonal`."""
     inner, factor = (B.inner, B.factor) if isinstance(B, Scaled) else (B, 1.0)
     *links, blur = links_of(inner)
     factors: Array = np.ones(())
     if links and isinstance(blur, Diagonal):
-        factors, blur = blur.entries.ravel(), links.pop()
-    readout = joined(links).sparse if links else None
+        factors, blur = flat(blur.entries), links.pop()
+    readout = joined(links).readout if links else None
     if readout is None or not isinstance(blur, Convolution):
         return None
     return readout, Blurring(blur.blur, B.domain.shape, factor * factors)
@@ -114,13 +114,13 @@ def _sparse_stencils(link: LinearOperator) -> Stencils | None:
     """A real sparse matrix; or several observations, as if they shared their mean blur."""
     from scipy.sparse import vstack
 
-    if link.sparse is not None:
-        return Stencils(link.sparse) if link.sparse.dtype.kind == "f" else None
+    if link.readout is not None:
+        return Stencils(link.readout)
     blocks = [_stencils(block) for block in link.blocks] if isinstance(link, Stacked) else []
     gains = [block.gains for block in blocks if block and block.gains]
     if not gains or len(gains) < len(blocks):
         return None
-    rows = vstack([block.rows for block in blocks if block], format="csr")
+    rows = Readout.of(vstack([block.rows.matrix for block in blocks if block], format="csr"))
     return Stencils(rows, lambda modes: np.mean([each(modes) for each in gains], axis=0), False)
 
 

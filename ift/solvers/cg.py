@@ -8,7 +8,8 @@ import numpy as np
 
 from ift.runtime import Array, blas_threads, progress_bar
 from ift.spaces.arrays import ArrayMap
-from ift.spaces.devices import as_dtype, dtype_of, namespace, placed, to_host
+from ift.spaces.devices import as_dtype, dtype_of, namespace, placed
+from ift.spaces.reductions import row_dot, row_norm
 
 MAX_ITERATIONS = 20_000
 
@@ -32,20 +33,6 @@ def checked_tolerance(tolerance: float | None, default: float) -> float:
     if tolerance is not None and not 0 < tolerance < 1:
         raise ValueError(f"tolerance is a relative error between 0 and 1, not {tolerance}")
     return tolerance or default
-
-
-def row_dot(a: Array, b: Array) -> Array:
-    """The scalar product of each pair of rows, as a column on the host."""
-    return to_host(namespace(a).vecdot(a, b))[:, None]
-
-
-def row_norm(a: Array) -> Array:
-    return np.sqrt(row_dot(a, a))
-
-
-def row_largest(a: Array) -> Array:
-    xp = namespace(a)
-    return to_host(xp.max(xp.abs(a), axis=1))[:, None]
 
 
 @blas_threads()

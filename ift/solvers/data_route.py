@@ -7,14 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ift.runtime import Array
-from ift.solvers.cg import (
-    MAX_ITERATIONS,
-    Solution,
-    SolveError,
-    conjugate_gradient,
-    row_largest,
-    row_norm,
-)
+from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient
 from ift.solvers.local_mean import LocalMeans
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Lessons, Model
 from ift.solvers.neighbours import has_neighbours
@@ -22,6 +15,7 @@ from ift.solvers.routes import VARIANCE_TOLERANCE, Route, beside_error_bars
 from ift.solvers.working import WorkingModel
 from ift.spaces.arrays import ArrayMap
 from ift.spaces.devices import as_dtype
+from ift.spaces.reductions import quantiles, row_largest, row_norm
 
 _SINGLE_ROUNDING, _SINGLE_TOLERANCE = 1e-5, 1e-4
 _STEPS_BEFORE_RESCUE = 300
@@ -74,7 +68,7 @@ class DataRoute(Route):
     def rough_variance(self, rng: np.random.Generator) -> Array:
         variance = self._local_means.variance() if self._local_means else None
         # The formula is too low at edges. Where it is small, that shifts no log-normal total.
-        if variance is not None and np.median(variance) < _SMALL_VARIANCE:
+        if variance is not None and quantiles(variance, 0.5)[0] < _SMALL_VARIANCE:
             return variance
         return super().rough_variance(rng)
 

@@ -59,7 +59,9 @@ class DenseRoute(Route):
         variance = before - explained
         # So small a difference is mostly rounding, which samples do not suffer from.
         lost = variance < 1e-11 * before
-        return np.where(lost, super().variance(rng, most), variance) if lost.any() else variance
+        if lost.any():
+            variance = np.where(lost, to_host(super().variance(rng, most)), variance)
+        return placed(variance, self.model.home)
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
         is_cheap = self.model.response.size * self.model.prior.size <= _CHEAP_ENTRIES
@@ -86,7 +88,7 @@ class DenseRoute(Route):
         with progress_bar("error bars", response.size) as bar:
             for rows in self.whitening_rows():
                 signal = prior.apply(response.transpose(placed(rows, self.model.home)))
-                explained += sum_of_squares(signal)
+                explained += to_host(sum_of_squares(signal))
                 bar.update(len(rows))
         return explained
 
@@ -95,14 +97,16 @@ class DenseRoute(Route):
         rows = self.model.response.rows
         if rows is None or not self.model.can_look_up or self.model.home is not None:
             return False
-        return 0 < rows.nnz <= _MOST_LOOKUPS * rows.shape[0] and rows.shape[0] <= _MOST_LOOKED_UP
+        count = rows.shape[0]
+        return count <= _MOST_LOOKED_UP and 0 < rows.matrix.nnz <= _MOST_LOOKUPS * count
 
     def _explained_by_lookup(self) -> Array:
         """The same, with B C from a table of the kernel."""
-        rows, waves, size = self.model.response.rows, self.model.prior.waves, self.model.prior.size
-        assert rows is not None and waves is not None
-        touched = np.unique(rows.indices)
-        rows, between = rows[:, touched], waves.modes.pair_covariance(waves.power)(np.arange(size))
+        readout, waves, size = self.model.response.rows, self.model.waves, self.model.prior.size
+        assert readout is not None and waves is not None
+        touched = np.unique(readout.matrix.indices)
+        rows = readout.matrix[:, touched]
+        between = waves.modes.pair_covariance(waves.power)(np.arange(size))
         explained = np.empty(size)
         with progress_bar("error bars", size) as bar, blas_threads(rows.shape[0] * size):
             for cells in slices(size, max(_CACHED_ENTRIES // len(touched), 128)):
@@ -122,7 +126,7 @@ class DenseRoute(Route):
         model, size = self.model, self.model.response.size
         waves, rows = model.prior.waves, model.response.rows
         if waves and rows is not None and not model.noise:
-            gram = waves.modes.gram(rows, waves.power)
+            gram = waves.modes.gram(rows.matrix, to_host(waves.power))
             if gram is not None:
                 gram[np.diag_indices(size)] += 1
                 return gram

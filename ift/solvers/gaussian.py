@@ -8,7 +8,7 @@ import numpy as np
 
 from ift.parallel import Executor
 from ift.runtime import Array
-from ift.solvers.cg import Solution, checked_tolerance, row_dot
+from ift.solvers.cg import Solution, checked_tolerance
 from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
 from ift.solvers.harmonic import HarmonicRoute
@@ -18,7 +18,8 @@ from ift.solvers.neighbours import has_neighbours
 from ift.solvers.routes import Estimate, Route
 from ift.solvers.variance import MOST_SAMPLES, solve_batches
 from ift.spaces.arrays import chunks
-from ift.spaces.devices import home_of, namespace, same_place
+from ift.spaces.devices import home_of, namespace, placed, same_place
+from ift.spaces.reductions import row_dot
 
 TOLERANCE = 1e-3
 # The misfit is a sum over all data, and is wanted to a fraction of 1.
@@ -105,12 +106,13 @@ class GaussianSolver:
         with route.on(executor).sampler(rng, 10 * self.tolerance) as draw:
             sizes = [rows.stop - rows.start for rows in batches]
             for rows, batch in zip(batches, draw(sizes), strict=True):
-                samples[rows, :] = batch
+                samples[rows, :] = placed(batch, home)
         return samples
 
     def variance(
         self, rng: np.random.Generator, executor: Executor = None, most: int = MOST_SAMPLES
     ) -> Array:
+        """Of each cell, at the model's home."""
         return self.route("variance").on(executor).variance(rng, most)
 
     def log_evidence(

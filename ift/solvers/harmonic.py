@@ -9,6 +9,8 @@ from ift.solvers.prior import Waves
 from ift.solvers.routes import Estimate, Route
 from ift.solvers.variance import MOST_SAMPLES
 from ift.spaces.arrays import flattened
+from ift.spaces.devices import namespace, ones_at
+from ift.spaces.reductions import total
 
 
 class HarmonicRoute(Route):
@@ -17,15 +19,13 @@ class HarmonicRoute(Route):
     @staticmethod
     def fits(model: Model) -> bool:
         waves = model.prior.waves
-        return bool(
-            waves and waves.modes.is_exact and not model.noise and model.response.uniform_weight
-        )
+        return bool(waves and waves.modes.is_exact and not model.noise and model.uniform_weight)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        waves, stencils = model.prior.waves, model.response.stencils
-        assert waves and stencils and model.response.uniform_weight
-        weight = model.response.uniform_weight * waves.modes.cells_per_volume
+        waves, stencils = model.waves, model.response.stencils
+        assert waves and stencils and model.uniform_weight
+        weight = model.uniform_weight * waves.modes.cells_per_volume
         self._signal_to_noise = weight * stencils.blurred(waves).power
         self._posterior = Waves(waves.modes, waves.power / (1 + self._signal_to_noise))
 
@@ -38,7 +38,8 @@ class HarmonicRoute(Route):
         return flattened(self._posterior.filter, self._posterior.modes.cells)(source)
 
     def variance(self, rng: np.random.Generator, most: int = MOST_SAMPLES) -> Array:
-        return np.full(self.model.prior.size, self._posterior.variance())
+        ones = ones_at(self.model.home, self.model.prior.size)
+        return float(self._posterior.variance) * ones[0, :]
 
     def log_det(self, rng: np.random.Generator) -> Estimate:
-        return Estimate(float(np.log1p(self._signal_to_noise).sum()), 0.0)
+        return Estimate(total(namespace(self.model.home).log1p(self._signal_to_noise)), 0.0)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ift.runtime import Array
-from ift.solvers.cg import MAX_ITERATIONS, SolveError, row_dot, row_norm
+from ift.solvers.cg import MAX_ITERATIONS, SolveError
 from ift.spaces.arrays import ArrayMap
+from ift.spaces.reductions import row_dot, row_norm
 
 _CHECK_GROWTH = 1.4
 

@@ -8,6 +8,7 @@ through. Dividing the mean by the coverage that it really had removes that signa
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -17,8 +18,9 @@ from ift.solvers.likeness import even_variance
 from ift.solvers.prior import Waves
 from ift.solvers.response import keeps_constants
 from ift.solvers.working import WorkingModel
-from ift.spaces.arrays import ArrayMap, flattened
-from ift.spaces.devices import Constant
+from ift.spaces.arrays import ArrayMap, clipped, flattened
+from ift.spaces.devices import Constant, as_dtype, namespace, placed
+from ift.spaces.reductions import average, count_of, first_of, largest, least, quantiles, total
 
 _LEAST_COVERAGE = 0.2
 _NEGLIGIBLE_SHARE = 0.1
@@ -46,11 +48,11 @@ class LocalMeans:
         stencils = model.response.stencils
         if stencils is None or model.prior.nearby is None or model.noise:
             return None
-        if stencils.rows.data.min(initial=0) < 0 or not model.response.flat.max(initial=0) > 0:
+        if least(stencils.rows.entries) < 0 or not largest(model.flat) > 0:
             return None
-        waves = model.prior.nearby()
-        if waves.modes.is_slow and model.prior.waves:
-            waves = model.prior.waves
+        waves = model.prior.nearby(model.home)
+        if waves.modes.is_slow and model.waves:
+            waves = model.waves
         blur = stencils.gains(waves.modes) if stencils.gains else np.ones(1)
         if not keeps_constants(blur):
             return None
@@ -61,31 +63,33 @@ class LocalMeans:
         self._working, self._waves, self._modes = working, waves, waves.modes
         self._read, self._spread = working.means
         self._is_blurred = blur.size > 1
+        self._xp = xp = namespace(waves.power)
         # Weights are in units of the largest datum's, so that single precision holds them.
-        flat = np.maximum(working.original.response.flat, 0)
-        self._gain = flat.max() ** 2 * waves.modes.cells_per_volume * waves.power * blur
-        self._flat = working.fill((flat / flat.max()).astype(working.dtype)[None])
-        self._weight = self._spread(self._flat**2)
-        self._weight[self._weight < 1e-12] = 0
+        flat = working.original.flat
+        most = largest(flat)
+        self._gain = waves.power * placed(most**2 * waves.modes.cells_per_volume * blur, flat)
+        self._flat = working.fill(as_dtype(xp.maximum(flat / most, 0.0), working.dtype))
+        weight = self._spread(self._flat**2)
+        self._weight, self._cells = xp.where(weight < 1e-12, 0.0, weight), weight.shape[1]
 
     def variance(self) -> Array | None:
         """The variance that each cell would have if its weight held all over, if that will do."""
         if not self._is_smooth or self._missing > _FEW_MISSING:
             return None
-        weight = np.maximum(self._weight, self._full_vote)[0]
-        return even_variance(self._waves, self._gain, weight.astype(float))
+        weight = self._xp.maximum(self._weight, self._full_vote)[0, :]
+        return even_variance(self._waves, self._gain, as_dtype(weight, float))
 
     @cached_property
     def precondition(self) -> ArrayMap:
         """(1 − M)ᵀ(1 − M), where M gives the local means."""
-        terms, holes = [], min(self._missing / _MANY_MISSING, 1)
+        xp, terms, holes = self._xp, [], min(self._missing / _MANY_MISSING, 1)
         for level, blend in self._levels:
             smooth, is_mean = self._filter(level, holes)
             if is_mean and holes:
-                blend = blend / np.maximum(smooth(self._votes) / is_mean, _LEAST_COVERAGE)
-            terms.append((smooth, Constant(np.asarray(blend, self._working.dtype))))
+                blend = blend / xp.maximum(smooth(self._votes) / is_mean, _LEAST_COVERAGE)
+            terms.append((smooth, Constant(blend)))
         read, spread, flat = self._read, self._spread, Constant(self._flat)
-        per_weight = self._votes / np.maximum(self._weight, 1e-12)
+        per_weight = self._votes / xp.maximum(self._weight, 1e-12)
         gather = Constant(
             self._flat * (read(per_weight) if self._is_smooth else 1 / self._range[0])
         )
@@ -108,63 +112,64 @@ class LocalMeans:
         """
         gain = level * self._gain
         if holes:
-            softening, floor = _BLURRED_SOFTENING if self._is_blurred else _SOFTENING, gain.min()
+            softening, floor = _BLURRED_SOFTENING if self._is_blurred else _SOFTENING, least(gain)
             gain = (gain - holes * floor) * (softening**holes / (1 + 3 * holes * floor))
-        share = 1 - 1 / np.sqrt(1 + gain)
-        share *= share > _NEGLIGIBLE_SHARE
+        share = 1 - 1 / self._xp.sqrt(1 + gain)
+        share = self._xp.where(share > _NEGLIGIBLE_SHARE, share, 0.0)
         smooth = self._modes.filter(share / self._modes.cells_per_volume, self._working.dtype)
         # If the spectrum peaks away from k = 0, the filter is no mean and has no coverage.
-        at_zero = float(share.flat[0])
-        return flattened(smooth, self._modes.cells), at_zero * (at_zero > 0.9 * share.max())
+        at_zero = first_of(share)
+        return flattened(smooth, self._modes.cells), at_zero * (at_zero > 0.9 * largest(share))
 
     @cached_property
     def _range(self) -> tuple[float, float]:
         """The lowest and the highest weight that need a level."""
         if not self._is_smooth:
-            return (float(self._weight.mean()),) * 2
-        low, high = _bulk(self._weight[self._weight > 0])
+            return (average(self._weight),) * 2
+        low, high = quantiles(self._weight[self._weight > 0], *_BULK)
         # Below this, even the longest waves are lost in the noise.
-        low = float(np.clip(0.1 / self._gain.max(), low, high))
-        return (low, high) if high > _EVEN * low else (float(np.sqrt(low * high)),) * 2
+        low = min(max(0.1 / (largest(self._gain) or 1e-300), low), high)
+        return (low, high) if high > _EVEN * low else (math.sqrt(low * high),) * 2
 
     @cached_property
     def _levels(self) -> list[tuple[float, Array | float]]:
         """Each level of the weight, and its part in each cell."""
-        low, high = self._range
+        xp, (low, high) = self._xp, self._range
         if low == high:
             return [(low, 1.0)]
-        count = min(2 + int(np.log(high / low) / np.log(_LEVEL_RATIO)), _MOST_LEVELS)
-        place = np.log(np.clip(self._weight / low, 1, high / low)) * (count - 1)
-        place /= float(np.log(high / low))
-        levels = enumerate(np.geomspace(low, high, count))
-        return [(float(level), np.maximum(1 - np.abs(place - i), 0)) for i, level in levels]
+        count = min(2 + int(math.log(high / low, _LEVEL_RATIO)), _MOST_LEVELS)
+        place = xp.log(clipped(self._weight / low, 1.0, high / low))
+        place *= (count - 1) / math.log(high / low)
+        levels = enumerate(np.geomspace(low, high, count).tolist())
+        return [(level, xp.maximum(1 - abs(place - i), 0.0)) for i, level in levels]
 
     @cached_property
     def _votes(self) -> Array:
         """How much each cell counts in a mean: alike if can be, since that keeps it centred."""
         if not self._is_smooth:
             return self._weight / self._range[0]
-        return np.minimum(self._weight / self._full_vote, 1)
+        return self._xp.minimum(self._weight / self._full_vote, 1.0)
 
     @cached_property
     def _full_vote(self) -> Array | float:
         low, high = self._range
-        around = np.maximum(self._filter(high)[0](self._weight), low) if high > low else low
-        return _FAINT * around
+        if low == high:
+            return _FAINT * low
+        return _FAINT * self._xp.maximum(self._filter(high)[0](self._weight), low)
 
     @cached_property
     def _missing(self) -> float:
         """The share of the map that means miss. Padded waves miss what lies beyond its edges."""
         if not self._is_smooth:
             return 1.0
-        beyond = _FEW_MISSING * (self._modes.size > self._weight.size)
-        return 1 - float(np.mean(self._votes, dtype=float)) + beyond
+        beyond = _FEW_MISSING * (self._modes.size > self._cells)
+        return 1 - average(self._votes) + beyond
 
     @cached_property
     def _is_smooth(self) -> bool:
-        weight = self._weight[0]
-        jumps = np.abs(np.diff(weight)) > 0.4 * (weight[1:] + weight[:-1])
-        return bool(jumps.sum() <= _MOST_JUMPS * np.count_nonzero(weight))
+        before, after = self._weight[:, :-1], self._weight[:, 1:]
+        jumps = abs(after - before) > 0.4 * (after + before)
+        return count_of(jumps) <= _MOST_JUMPS * count_of(self._weight > 0)
 
     @property
     def _evens_out(self) -> bool:
@@ -174,19 +179,12 @@ class LocalMeans:
             return False
         # A few precise data among many poor ones count as few.
         squares = self._flat**2
-        count = squares.sum() ** 2 / np.sum(squares**2)
+        count = total(squares) ** 2 / total(squares**2)
         # The data resolve about as many waves as they are many.
-        (k,) = modes.wavenumbers
-        finest = np.quantile(k.ravel()[:: 1 + k.size // 4099], min(count / self._weight.size, 1))
-        if level * np.max(self._gain * k**2) > _MOST_LEAK * finest**2:
+        (k,) = modes.wavenumbers_at(self._gain)
+        (finest,) = quantiles(k, count / self._cells)
+        if level * largest(self._gain * k**2) > _MOST_LEAK * finest**2:
             return False
         smooth, is_mean = self._filter(level)
-        low, high = _bulk(self._read(smooth(self._votes))[self._flat > 0])
+        low, high = quantiles(self._read(smooth(self._votes))[self._flat > 0], *_BULK)
         return not is_mean or high <= _EVEN * low
-
-
-def _bulk(values: Array) -> tuple[float, float]:
-    """The range of the values without their outliers."""
-    some = np.sort(values[:: 1 + len(values) // 4096])
-    low, high = (float(some[int(share * len(some))]) for share in _BULK)
-    return low, high

@@ -20,9 +20,9 @@ from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
 from ift.solvers.ordering import Groups, grouped
 from ift.solvers.prior import Waves
 from ift.solvers.response import Stencils, keeps_constants
-from ift.solvers.sparse import sparse_map
+from ift.solvers.sparse import SparseProduct
 from ift.spaces.arrays import ArrayMap, reshaped, slices, zero_padded
-from ift.spaces.devices import Constant, as_dtype, namespace, on_device
+from ift.spaces.devices import Constant, as_dtype, namespace, on_device, to_host
 from ift.spaces.modes import PairCovariance
 
 if TYPE_CHECKING:
@@ -39,11 +39,10 @@ def has_neighbours(model: Model) -> bool:
     stencils, terms = model.response.stencils, model.prior.terms
     return bool(
         stencils
-        and stencils.rows.nnz
+        and 0 < stencils.rows.width <= _WIDEST_STENCIL
         and terms
         and not model.noise
         and all(waves.modes.has_points for waves in terms)
-        and np.diff(stencils.rows.indptr).max(initial=0) <= _WIDEST_STENCIL
     )
 
 
@@ -55,18 +54,18 @@ class NeighbourFactor:
 
         stencils, self._size = model.response.stencils, model.response.size
         assert stencils is not None
-        cells, weights = _padded(stencils.rows)
+        cells, weights = _padded(stencils.rows.matrix)
         if stencils.gains is not None:
             # Near an open edge a blur loses signal, which a stationary covariance would not know.
             weights = weights * _edge_loss(model, stencils)
-        terms = [stencils.blurred(waves) for waves in model.prior.terms]
+        terms = [stencils.blurred(waves.at(None)) for waves in model.prior.terms]
         precision = np.abs(weights).sum(axis=0) ** 2
         groups = model.lessons.groups
         if groups is None:
             points = _points(terms[0], cells, weights)
             groups = model.lessons.groups = grouped(points, precision, _NEIGHBOURS)
         self._members, self._own = groups.members, groups.members[:, -groups.own :]
-        variance = precision.max() * sum(np.max(waves.variance()) for waves in terms)
+        variance = precision.max() * sum(np.max(waves.variance) for waves in terms)
         dtype = np.float32 if variance < SINGLE_PRECISION_RANGE**2 else np.float64
         pairs = [waves.modes.pair_covariance(waves.power) for waves in terms]
         self._blocks = _blocks(pairs, cells, weights, groups, dtype)
@@ -123,7 +122,7 @@ class NeighbourFactor:
         return (
             Constant(self._blocks),
             Constant(self._members.ravel()),
-            sparse_map(self._add_up[:-1]),
+            SparseProduct(self._add_up[:-1]),
         )
 
     def _columns(self, rows: Array) -> Array:
@@ -148,10 +147,10 @@ def _padded(rows: csr_array) -> tuple[Array, Array]:
 def _edge_loss(model: Model, stencils: Stencils) -> Array:
     waves = model.prior.terms[0]
     gains = stencils.blurred(Waves(waves.modes, np.ones(waves.modes.shape))).power
-    stationary = np.sqrt(gains.flat[0]) * stencils.rows.sum(axis=1)
+    stationary = np.sqrt(gains.flat[0]) * stencils.rows.row_sums()
     if not keeps_constants(gains):
         return np.ones_like(stationary)
-    found = model.response.flat
+    found = to_host(model.flat)[0]
     return np.divide(found, stationary, out=np.ones_like(found), where=stationary != 0)
 
 

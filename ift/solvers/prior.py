@@ -10,11 +10,13 @@ from functools import cached_property
 import numpy as np
 
 from ift.runtime import Array
+from ift.solvers.draws import random_normals
 from ift.solvers.probing import probe_diagonal
 from ift.spaces import Space
 from ift.spaces.arrays import ArrayMap, flattened, outer
-from ift.spaces.devices import Constant, placed
+from ift.spaces.devices import Constant, as_dtype, namespace, placed, same_place
 from ift.spaces.modes import Modes
+from ift.spaces.reductions import average
 from ift.spaces.spectrum import Profile
 
 
@@ -24,8 +26,14 @@ class Waves:
 
     modes: Modes
     power: Array
+    """On the host or on a device. The maps take arrays from anywhere."""
     dtype: type = np.float64
     """The precision of the filter."""
+
+    def at(self, home: Array | None) -> Waves:
+        if same_place(self.power, home):
+            return self
+        return Waves(self.modes, placed(self.power, home), self.dtype)
 
     @cached_property
     def filter(self) -> ArrayMap:
@@ -33,7 +41,7 @@ class Waves:
 
     @cached_property
     def _amplitude(self) -> Constant:
-        return Constant(np.sqrt(self.power))
+        return Constant(self.power, _root)
 
     def color(self, white: Array) -> Array:
         return self.modes.synthesize(self._amplitude.like(white) * white)
@@ -41,36 +49,41 @@ class Waves:
     def color_transpose(self, values: Array) -> Array:
         return self._amplitude.like(values) * self.modes.project(values)
 
+    @cached_property
     def variance(self) -> Array:
+        """On the host, as an array that broadcasts to the space."""
         return self.modes.variance(self.power)
 
     def resolved_wavenumbers(self, weight: float) -> list[float]:
         """For each factor, the rms |k| of the waves that data of this `weight` per cell measure."""
-        modes = self.modes
-        gain = weight * modes.cells_per_volume * self.power
-        measured = (
-            gain / (1 + gain) * (1 if modes.mean_square is None else modes.mean_square) + 1e-300
-        )
-        squares = (modes.spread(k**2, factor) for factor, k in enumerate(modes.wavenumbers))
-        return [float(np.sqrt(np.average(square, weights=measured))) or 1.0 for square in squares]
+        modes, power = self.modes, self.power
+        gain = float(weight * modes.cells_per_volume) * power
+        shares = 1.0 if modes.mean_square is None else placed(modes.mean_square, power)
+        measured = gain / (1 + gain) * shares + 1e-300
+        squares = (modes.spread(k**2, i) for i, k in enumerate(modes.wavenumbers_at(power)))
+        return [math.sqrt(average(square, measured)) or 1.0 for square in squares]
 
-    def on_eigenmodes(self, space: Space, spectra: Sequence[Profile]) -> Waves:
-        """The same `spectra` on the space's eigenmodes."""
+    def on_eigenmodes(self, space: Space, spectra: Sequence[Profile], home: Array | None) -> Waves:
+        """About the same `spectra` on the space's eigenmodes."""
         modes = space.eigenmodes
         if modes is self.modes:
-            return self
+            return self.at(home)
         # No one wave of the box holds more than all the variance, however high P(0) may be.
-        most = np.mean(self.variance()) * space.volume
-        return Waves(modes, np.minimum(modes.evaluate(spectra), most))
+        most = float(np.mean(self.variance)) * space.volume
+        return Waves(modes, namespace(home).minimum(modes.look_up(spectra, home), most))
 
     def with_offset(self, variance: float) -> Waves:
         """Plus an unknown constant of this variance, which lives in the waves of k = 0."""
-        constant = outer(k == 0 for k in self.modes.wavenumbers)
-        power = variance / (np.mean(self.modes.variance(constant)) or np.inf)
+        constant = outer(as_dtype(k == 0, float) for k in self.modes.wavenumbers_at(self.power))
+        power = float(variance / (np.mean(self.modes.variance(constant)) or np.inf))
         return Waves(self.modes, self.power + power * constant)
 
     def __mul__(self, factor: float) -> Waves:
         return Waves(self.modes, factor * self.power)
+
+
+Nearby = Callable[[Array | None], Waves]
+"""Gives, at a home, a covariance close to C that is diagonal in the space's eigenmodes."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +98,10 @@ class Prior:
     variance: Callable[[], Array] | None = None
     terms: tuple[Waves, ...] = ()
     """Stationary covariances whose sum is C, if it is of that kind."""
-    nearby: Callable[[], Waves] | None = None
-    """A covariance close to C that is diagonal in the space's eigenmodes."""
+    nearby: Nearby | None = None
 
     @classmethod
-    def of_waves(cls, waves: Waves, nearby: Callable[[], Waves] | None) -> Prior:
+    def of_waves(cls, waves: Waves, nearby: Nearby | None) -> Prior:
         cells = waves.modes.cells
         return cls(
             math.prod(cells),
@@ -97,7 +109,7 @@ class Prior:
             flattened(lambda values: waves.filter(values), cells),
             flattened(waves.color, waves.modes.shape),
             flattened(waves.color_transpose, cells),
-            lambda: np.broadcast_to(waves.variance(), cells).ravel(),
+            lambda: np.broadcast_to(waves.variance, cells).reshape(-1),
             (waves,),
             nearby,
         )
@@ -114,4 +126,8 @@ class Prior:
 
     def sample(self, count: int, rng: np.random.Generator, home: Array | None = None) -> Array:
         """Rows of covariance C, where the array `home` lies."""
-        return self.color(placed(rng.standard_normal((count, self.latent_size)), home))
+        return self.color(random_normals(rng, (count, self.latent_size), home))
+
+
+def _root(power: Array) -> Array:
+    return namespace(power).sqrt(power)

@@ -3,11 +3,8 @@
 import numpy as np
 
 from ift.runtime import Array
+from ift.solvers.draws import random_signs
 from ift.spaces.arrays import ArrayMap, chunks, unit_vectors
-
-
-def random_signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
-    return 2.0 * rng.integers(0, 2, shape, np.int8) - 1
 
 
 def probe_rows(rows: slice, size: int, count: int, rng: np.random.Generator) -> Array:

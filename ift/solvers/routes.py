@@ -11,15 +11,16 @@ import numpy as np
 
 from ift.parallel import Executor, Spread, seeded
 from ift.runtime import Array
-from ift.solvers.cg import Solution, SolveError, row_largest, row_norm
+from ift.solvers.cg import Solution, SolveError
 from ift.solvers.lanczos import log_quadratic_form
 from ift.solvers.model import Model
 from ift.solvers.neighbours import NeighbourFactor, has_neighbours
 from ift.solvers.probing import probe_rows
 from ift.solvers.variance import MOST_SAMPLES, sampled_variance, solve_batches
 from ift.spaces.devices import on_device, placed
+from ift.spaces.reductions import count_of, row_largest, row_norm
 
-_ROUNDING, _REFINEMENTS = 1e-14, 5
+_LAST_DIGITS, _ROUNDING, _REFINEMENTS = 2e-15, 1e-14, 5
 _EXACT_TRACE_SIZE = 256
 _TRACE_PROBES = 16
 # An error of this size in each sample adds under 1% to the variance.
@@ -69,6 +70,8 @@ class Route(ABC):
             # What can be written as Bᵀ d goes in as data, so that no huge terms have to cancel.
             data = response.data_behind(source)
             rest = source - response.transpose(data)
+            if isinstance(settled, float) and not count_of(abs(rest) > _LAST_DIGITS * abs(source)):
+                return self.solve(data, tolerance).answer
             spread = prior.apply(rest)
             seen = response.apply(spread)
             solution = self.solve(data - seen, tolerance, settled + spread)
@@ -97,7 +100,7 @@ class Route(ABC):
         return self.solve(self.model.simulated(signal, rng), tolerance, -signal).answer
 
     def variance(self, rng: np.random.Generator, most: int = MOST_SAMPLES) -> Array:
-        """The diagonal of D, from at `most` so many samples if it takes any."""
+        """The diagonal of D at the model's home, from at `most` so many samples if it takes any."""
         with self.sampler(rng, VARIANCE_TOLERANCE) as draw:
             return sampled_variance(self.model, draw, most)
 

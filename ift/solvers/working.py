@@ -1,18 +1,20 @@
 """A model in the form in which it is quickest to iterate on."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ift.runtime import Array
+from ift.solvers.cells import Cells
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
 from ift.solvers.prior import Prior, Waves
-from ift.solvers.response import Blurring, Response, after
-from ift.solvers.sparse import diagonal_maps, is_selection, scaled_rows, selection_maps, sparse_maps
+from ift.solvers.readout import Readout, Selection
+from ift.solvers.response import Blurring, Response
 from ift.spaces.arrays import ArrayMap
+from ift.spaces.devices import as_dtype, namespace
+from ift.spaces.reductions import largest
 
 _LEAST_FILLED_SHARE = 0.4
 
@@ -27,11 +29,8 @@ class WorkingModel:
     def __init__(self, model: Model, dtype: type) -> None:
         self.original, self.dtype, self.unit = model, dtype, 1.0
         self._cells = _cells_to_fill(model)
-        self.pick: ArrayMap = _unchanged
-        self.fill: ArrayMap = _unchanged
-        if self._cells is not None and len(self._cells) < model.prior.size:
-            ones = np.ones(len(self._cells), np.float32)
-            self.pick, self.fill = selection_maps(self._cells, ones, model.prior.size)
+        cells = self._cells or Cells(model.response.size)
+        self.pick, self.fill = cells.pick, cells.fill
         self.model = model
         if dtype == np.float32:
             self.model = self._in_single_precision()
@@ -40,17 +39,17 @@ class WorkingModel:
 
     @staticmethod
     def fits_single_precision(model: Model) -> bool:
-        waves, response = model.prior.waves, model.response
+        waves, response = model.waves, model.response
         if waves is None or waves.modes.mean_square is None or model.noise:
             return False
         if response.readout is None or response.stencils is None:
             return False
-        sizes = [np.abs(response.stencils.rows.data).max(initial=0)]
+        sizes = [largest(abs(response.stencils.rows.entries))]
         if response.blurring:
             if response.blurring.blur.in_single_precision is None:
                 return False
-            sizes.append(np.abs(response.flat).max())
-        unit = math.sqrt(waves.variance())
+            sizes.append(largest(abs(model.flat)))
+        unit = math.sqrt(waves.variance)
         return all(1e-12 < unit * size < SINGLE_PRECISION_RANGE for size in sizes)
 
     @cached_property
@@ -60,41 +59,45 @@ class WorkingModel:
             return _unchanged, _unchanged
         assert self.original.response.stencils is not None
         rows = self.original.response.stencils.rows
-        sums = rows.sum(axis=1)
-        return sparse_maps(scaled_rows(rows, 1 / np.where(sums, sums, 1)).astype(self.dtype))
+        sums = rows.row_sums(rows.entries)
+        means = self._in_precision(rows.scaled(1 / namespace(sums).where(sums != 0, sums, 1.0)))
+        return means.apply, means.transpose
 
-    def around(self, function: ArrayMap) -> Callable[[Array], Array]:
+    def around(self, function: ArrayMap) -> ArrayMap:
         """A map of the original data as one of the working data."""
         return lambda data: self.fill(function(self.pick(data)))
 
     def _in_single_precision(self) -> Model:
-        waves, blurring = self.original.prior.waves, self.original.response.blurring
+        waves, blurring = self.original.waves, self.original.response.blurring
         assert waves is not None
-        self.unit = scale = math.sqrt(waves.variance())
+        self.unit = scale = math.sqrt(waves.variance)
         # Numbers near the bottom of the range are slow to compute with.
-        power = (waves.power > 1e-20 * waves.power.max()) * (waves.power / self.unit**2)
+        counts = waves.power > 1e-20 * largest(waves.power)
+        power = namespace(counts).where(counts, waves.power / self.unit**2, 0.0)
         prior = Prior.of_waves(Waves(waves.modes, power, np.float32), None)
         if blurring is not None:
             assert blurring.blur.in_single_precision is not None
-            largest = np.abs(blurring.factors).max()
-            factors, scale = (blurring.factors / largest).astype(np.float32), scale * largest
+            most = largest(abs(blurring.factors))
+            factors, scale = as_dtype(blurring.factors / most, np.float32), scale * most
             blurring = blurring._replace(blur=blurring.blur.in_single_precision(), factors=factors)
         return replace(self.original, prior=prior, response=self._response(scale, blurring))
 
     def _response(self, scale: float, blurring: Blurring | None) -> Response:
-        readout = self.original.response.readout
-        assert readout is not None
-        if self._cells is None:
-            return Response.of_parts((readout * scale).astype(self.dtype), blurring, None)
-        weights = self.fill((scale * readout.data).astype(self.dtype)[None])[0]
-        return Response(len(weights), *after(diagonal_maps(weights), blurring))
+        assert self.original.response.readout is not None
+        readout = self.original.response.readout.scaled(scale)
+        if self._cells is not None:
+            readout = Selection(Cells(self._cells.size), readout.column_sums(self.original.home))
+        return Response.of_parts(self._in_precision(readout), blurring, None)
+
+    def _in_precision(self, readout: Readout) -> Readout:
+        return readout.with_entries(as_dtype(readout.entries, self.dtype))
 
 
-def _cells_to_fill(model: Model) -> Array | None:
+def _cells_to_fill(model: Model) -> Cells | None:
     readout = model.response.readout
-    if readout is None or model.noise or readout.shape[0] < _LEAST_FILLED_SHARE * readout.shape[1]:
+    if not isinstance(readout, Selection) or model.noise:
         return None
-    return readout.indices if is_selection(readout) else None
+    return readout.cells if readout.shape[0] >= _LEAST_FILLED_SHARE * readout.shape[1] else None
 
 
 def _unchanged(rows: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces.devices import is_complex, namespace, on_device, to_host
+from ift.spaces.devices import is_complex, namespace, on_device, placed, to_host
 
 ArrayMap = Callable[[Array], Array]
 
@@ -45,7 +45,7 @@ def compact(array: Array) -> Array:
 
 def outer(arrays: Iterable[Array]) -> Array:
     """The outer product, with the axes of all the arrays in order."""
-    return reduce(np.multiply.outer, arrays)
+    return reduce(lambda a, b: reshaped(a, a.shape + (1,) * b.ndim) * b, arrays)
 
 
 def length_of(components: Iterable[Array]) -> Array:
@@ -55,6 +55,23 @@ def length_of(components: Iterable[Array]) -> Array:
 
 def reshaped(array: Array, shape: tuple[int, ...]) -> Array:
     return namespace(array).reshape(array, shape) if on_device(array) else array.reshape(shape)
+
+
+def flat(array: Array) -> Array:
+    return reshaped(array, (-1,))
+
+
+def gathered(table: Array, index: Array) -> Array:
+    """`table[index]` for a flat table, where the index lies."""
+    if not on_device(index):
+        return to_host(table).take(index)
+    return reshaped(namespace(index).take(placed(table, index), flat(index)), index.shape)
+
+
+def clipped(array: Array, low: Any, high: Any) -> Array:
+    # The compatibility layer's own `clip` goes through masks, which is slow on a GPU.
+    xp = namespace(array)
+    return xp.minimum(xp.maximum(array, low), high)
 
 
 def real_part(array: Array) -> Array:
@@ -71,8 +88,8 @@ def conjugate(array: Array) -> Array:
 
 
 def sum_of_squares(batch: Array) -> Array:
-    """Over the first axis, as an array on the host."""
-    return to_host(namespace(batch).sum(batch * batch, axis=0))
+    """Over the first axis."""
+    return namespace(batch).sum(batch * batch, axis=0)
 
 
 def cut(array: Array, axis: int, part: slice) -> Array:
@@ -158,12 +175,19 @@ def require_positive(number: Any, name: str) -> None:
 
 def describe_bad(bad: Array, values: Array, what: str) -> str:
     """Count the entries that are `bad` and name the first, for an error message."""
+    bad, values = to_host(bad), to_host(values)
     first = tuple(int(i) for i in np.unravel_index(np.argmax(bad), bad.shape))
     index = first[0] if len(first) == 1 else first
     return (
         f"{np.count_nonzero(bad)} of {bad.size} {what}; "
         f"the first is {values[first]} at index {index}"
     )
+
+
+def refuse(bad: Array, values: Array, what: str, error: type[Exception] = ValueError) -> None:
+    """Raises an error that describes the `bad` values, if there are any."""
+    if namespace(bad).any(bad) if on_device(bad) else bad.any():
+        raise error(describe_bad(np.broadcast_to(to_host(bad), values.shape), values, what))
 
 
 def sphere_area(ndim: int) -> float:

@@ -1,7 +1,8 @@
 """Arrays that lie on a device, such as CuPy's, and the ways between there and the host.
 
-Operators are set up on the host, with NumPy. A kernel takes its functions from the `namespace` of
-its input and keeps its own arrays as `Constant`s, so it runs wherever the input lies.
+A kernel takes its functions from the `namespace` of its input and keeps its own arrays as
+`Constant`s, so it runs wherever the input lies. A `home` is any array that marks a device, or None
+for the host.
 """
 
 from collections.abc import Callable
@@ -18,24 +19,30 @@ _DTYPES = ["float64", "float32", "complex128", "complex64", "bool"] + [
 ]
 
 
-def on_device(array: Any) -> bool:
-    """Whether this is an array of another library, which kernels work on where it lies."""
-    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
-        return False
-    import array_api_compat as compat
-
-    # Kernels write into their scratch arrays, so NumPy reads the immutable ones, such as JAX's.
-    is_standard = hasattr(array, "__array_namespace__") and compat.is_writeable_array(array)
-    return is_standard or compat.is_cupy_array(array)
+_NAMESPACES: dict[type, Any] = {np.ndarray: np}
 
 
 def namespace(array: Any) -> Any:
     """The module with the array API's functions for `array`: NumPy, unless it is on a device."""
-    if not on_device(array):
+    kind = type(array)
+    if kind not in _NAMESPACES:
+        _NAMESPACES[kind] = _find_namespace(array)
+    return _NAMESPACES[kind]
+
+
+def on_device(array: Any) -> bool:
+    """Whether this is an array of another library, which kernels work on where it lies."""
+    return type(array) is not np.ndarray and namespace(array) is not np
+
+
+def _find_namespace(array: Any) -> Any:
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
         return np
     import array_api_compat as compat
 
-    return compat.array_namespace(array)
+    # Kernels write into their scratch arrays, so NumPy reads the immutable ones, such as JAX's.
+    is_standard = hasattr(array, "__array_namespace__") and compat.is_writeable_array(array)
+    return compat.array_namespace(array) if is_standard or compat.is_cupy_array(array) else np
 
 
 def to_host(array: Any) -> Any:
@@ -45,7 +52,7 @@ def to_host(array: Any) -> Any:
     import array_api_compat as compat
 
     if compat.is_cupy_array(array):
-        return compat.to_device(array, "cpu")
+        return array.get()
     return np.array(np.from_dlpack(array))
 
 
@@ -56,6 +63,14 @@ def placed(values: Any, like: Any) -> Any:
     if type(values) in (bool, int, float, complex) or same_place(values, like):
         return values
     return namespace(like).asarray(np.asarray(to_host(values)), device=like.device)
+
+
+def ones_at(home: Any, size: int, dtype: DTypeLike = float) -> Array:
+    """One row of ones."""
+    if not on_device(home):
+        return np.ones((1, size), dtype)
+    xp = namespace(home)
+    return xp.ones((1, size), dtype=getattr(xp, np.dtype(dtype).name), device=home.device)
 
 
 def dtype_of(array: Any) -> np.dtype:
@@ -104,29 +119,42 @@ def on_host(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Constant:
-    """An array that is copied once to each place that needs it, be it the host or a device."""
+    """An array that is copied once to each place that needs it, be it the host or a device.
 
-    def __init__(self, values: Any) -> None:
-        self._values = values
+    With `derive`, it is that function of the array, which is computed in each place.
+    """
+
+    def __init__(self, values: Any, derive: Callable[[Array], Array] | None = None) -> None:
+        self.source, self._derive = values, derive
         # Not a dict, since the standard lets devices be compared but not hashed.
         self._copies: list[tuple[Any, Array]] = []
 
     @cached_property
     def host(self) -> Array:
-        return to_host(self._values)
+        return self._made_at(None)
 
     def like(self, array: Any) -> Array:
         """The constant where `array` lies."""
-        if not on_device(array):
+        if type(array) is np.ndarray or not on_device(array):
             return self.host
+        wanted = _place(array)
         for place, copy in self._copies:
-            if place == _place(array):
+            if place == wanted:
                 return copy
-        self._copies.append((_place(array), placed(self._values, array)))
+        self._copies.append((wanted, self._made_at(array)))
         return self._copies[-1][1]
 
-    def __reduce__(self) -> tuple[type, tuple[Array]]:
-        return Constant, (self.host,)
+    def times(self, factors: Array | float) -> Array:
+        """The product, which is on a device if either part is."""
+        home = factors if on_device(factors) else self.source
+        return self.like(home) * placed(factors, home)
+
+    def _made_at(self, home: Any) -> Array:
+        values = placed(self.source, home)
+        return self._derive(values) if self._derive else values
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Constant, (to_host(self.source), self._derive)
 
 
 def _place(array: Any) -> Any:

@@ -13,7 +13,7 @@ from ducc0 import fft
 
 from ift.runtime import Array, threads_for
 from ift.spaces.arrays import batch_of, cut, last_axes, zero_padded
-from ift.spaces.devices import Constant, as_dtype, dtype_of, namespace, on_device
+from ift.spaces.devices import Constant, as_dtype, dtype_of, namespace, on_device, to_host
 
 _LARGEST_QUICK_PRIME = 37
 
@@ -43,7 +43,9 @@ def fourier(values: Array, axes: Sequence[int], forward: bool = True) -> Array:
 
 
 def real_fourier(values: Array) -> Array:
-    """The half of the transform over all axes that a real array on the host needs."""
+    """The half of the transform over all axes that a real array needs."""
+    if on_device(values):
+        return namespace(values).fft.rfftn(values)
     return fft.r2c(values, nthreads=threads_for(values.size))
 
 
@@ -93,7 +95,8 @@ def _complex_type(values: Array) -> np.dtype:
 
 def used_width(gains: Array) -> int:
     """Up to the last gain along the last axis. Past it a filter has nothing to transform."""
-    return int(np.flatnonzero(gains.any(axis=last_axes(gains.ndim)[:-1])).max(initial=0)) + 1
+    is_used = namespace(gains).any(gains != 0, axis=last_axes(gains.ndim)[:-1])
+    return int(to_host(is_used).nonzero()[0].max(initial=0)) + 1
 
 
 class Circulant:
@@ -106,7 +109,7 @@ class Circulant:
         self._shape, self._box, self._axes = shape, box, last_axes(len(box))
         self._width = used_width(transfer)
         self._transfer = Constant(transfer[..., : self._width] / math.prod(box))
-        self._dtype = self._transfer.host.real.dtype
+        self._dtype = np.finfo(dtype_of(transfer)).dtype
         self._rows: Any = (..., *map(slice, shape[:-1]), slice(None))
 
     def __call__(self, values: Array) -> Array:

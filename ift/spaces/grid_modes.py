@@ -13,12 +13,23 @@ import numpy as np
 
 from ift.runtime import Array
 from ift.spaces import fft
-from ift.spaces.arrays import ArrayMap, cut, last_axes, length_of, outer, wrapped, zero_padded
+from ift.spaces.arrays import (
+    ArrayMap,
+    cut,
+    gathered,
+    last_axes,
+    length_of,
+    outer,
+    real_part,
+    wrapped,
+    zero_padded,
+)
 from ift.spaces.axis import Axis
-from ift.spaces.devices import Constant, as_dtype, namespace
+from ift.spaces.devices import Constant, as_dtype, namespace, placed
 from ift.spaces.lags import lag_blocks
 from ift.spaces.modes import Between, Modes, PairCovariance
-from ift.spaces.spectrum import Profile, evaluate
+from ift.spaces.reductions import largest
+from ift.spaces.spectrum import Profile, evaluate, lowest_wavenumber
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -26,6 +37,7 @@ if TYPE_CHECKING:
 # Looking up this many entries of the kernel costs as much as transforming one wave.
 _LOOKUPS_PER_WAVE = 2
 _WORTH_CUTTING = 1 << 14
+_ROWS_PER_STEP = 64
 
 
 class GridModes(Modes):
@@ -71,13 +83,12 @@ class GridModes(Modes):
         box = tuple(min(axis.period, fft.fast_size(2 * axis.cells)) for axis in self._axes)
         if box == self.shape:
             half = power[..., : box[-1] // 2 + 1] * (self._measure.item() * math.prod(box))
-            return fft.Circulant(self.cells, box, np.asarray(half, dtype))
-        lags = [
-            np.minimum(np.minimum(np.arange(size), size - np.arange(size)), cells - 1)
-            for size, cells in zip(box, self.cells, strict=True)
-        ]
-        kernel = self._kernel(power)[np.ix_(*lags)]
-        return fft.Circulant(self.cells, box, fft.real_fourier(kernel).real.astype(dtype))
+            return fft.Circulant(self.cells, box, as_dtype(half, dtype))
+        kernel = self._kernel(power)
+        for position, (size, cells) in enumerate(zip(box, self.cells, strict=True)):
+            lags = np.minimum(np.minimum(np.arange(size), size - np.arange(size)), cells - 1)
+            kernel = namespace(kernel).take(kernel, placed(lags, kernel), axis=position)
+        return fft.Circulant(self.cells, box, as_dtype(real_part(fft.real_fourier(kernel)), dtype))
 
     def points(self, cells: Array) -> list[Array]:
         columns = []
@@ -145,7 +156,7 @@ class GridModes(Modes):
 
     def _kernel(self, power: Array) -> Array:
         """The covariance at each lag of 0 or more cells along every axis."""
-        return np.ascontiguousarray(self._sum_waves(power * self._measure))
+        return self._sum_waves(power * placed(self._measure, power))
 
     def _sum_waves(self, amplitudes: Array) -> Array:
         for position, axis in zip(last_axes(len(self._axes)), self._axes, strict=True):
@@ -198,12 +209,20 @@ class MirroredModes(Modes):
     def project(self, values: Array) -> Array:
         return self._scale * self._transform(values, True, self._open + self._periodic)
 
+    def look_up(self, profiles: Sequence[Profile], home: Array | None) -> Array:
+        (k,) = self.wavenumbers_at(home)
+        spacing, highest = lowest_wavenumber(k) / _ROWS_PER_STEP, largest(k)
+        if highest / spacing > self.size / 4:
+            return super().look_up(profiles, home)
+        rows = np.minimum(spacing * np.arange(highest / spacing + 2), highest)
+        return gathered(evaluate(profiles[0], rows), as_dtype(k / spacing + 0.5, np.intp))
+
     def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         *others, last = axes = last_axes(len(self.cells))
         width = fft.used_width(power)
-        is_narrow = width < self.cells[last] / 2 and power.size > _WORTH_CUTTING and bool(others)
+        is_narrow = width < self.cells[last] / 2 and self.size > _WORTH_CUTTING and bool(others)
         gains = Constant(
-            np.asarray((power[..., :width] if is_narrow else power) * self._scale**2, dtype)
+            as_dtype((power[..., :width] if is_narrow else power) * self._scale**2, dtype)
         )
 
         def weigh(values: Array, axes: Sequence[int]) -> Array:

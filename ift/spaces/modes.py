@@ -9,14 +9,15 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces.arrays import ArrayMap, along, chunks, outer, unit_vectors
-from ift.spaces.devices import Constant, as_dtype
+from ift.spaces.arrays import ArrayMap, along, chunks, outer, reshaped, unit_vectors
+from ift.spaces.devices import Constant, as_dtype, namespace, placed, to_host
+from ift.spaces.reductions import total
 from ift.spaces.spectrum import Profile, evaluate
 
 if TYPE_CHECKING:
@@ -41,8 +42,8 @@ class Blur(NamedTuple):
 class Modes(ABC):
     """A set of real waves on the cells of a space. All methods take batches.
 
-    `synthesize`, `project` and the map from `filter` work where their input lies. All other arrays,
-    such as a power, are on the host.
+    `synthesize`, `project` and the map from `filter` work where their input lies, and `filter` and
+    `variance` take a power from any device. All other arrays are on the host.
     """
 
     cells: tuple[int, ...]
@@ -82,10 +83,23 @@ class Modes(ABC):
         """The product of one function of |k| for each factor, on every wave."""
         return outer(evaluate(f, k) for f, k in zip(profiles, self.wavenumbers, strict=True))
 
+    def look_up(self, profiles: Sequence[Profile], home: Array | None) -> Array:
+        """`evaluate` at `home`, but only as closely as a preconditioner needs."""
+        return placed(self.evaluate(profiles), home)
+
+    def wavenumbers_at(self, home: Array | None) -> list[Array]:
+        return [k.like(home) for k in self._wavenumbers]
+
+    @cached_property
+    def _wavenumbers(self) -> list[Constant]:
+        return list(map(Constant, self.wavenumbers))
+
     def spread(self, values: Array, factor: int) -> Array:
         """Values on the waves of one factor, broadcast to all waves."""
         later = sum(k.ndim for k in self.wavenumbers[factor + 1 :])
-        return np.broadcast_to(values.reshape(values.shape + (1,) * later), self.shape)
+        return namespace(values).broadcast_to(
+            reshaped(values, values.shape + (1,) * later), self.shape
+        )
 
     def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         """The map x -> Y diag(power) Yᵀ x, in the precision `dtype`."""
@@ -104,12 +118,14 @@ class Modes(ABC):
     def variance(self, power: Array) -> Array:
         """The diagonal of the kernel, as an array that broadcasts to the space."""
         if self.mean_square is not None:
-            return np.sum(self.mean_square * power)
-        total = np.zeros(self.cells)
-        for rows in chunks(self.size, max(self.size, total.size)):
-            amplitudes = unit_vectors(rows, self.size).reshape(-1, *self.shape) * np.sqrt(power)
-            total += np.sum(self.synthesize(amplitudes) ** 2, axis=0)
-        return total
+            if self.mean_square.size == 1:
+                return np.asarray(self.mean_square.item() * total(power))
+            return np.asarray(total(placed(self.mean_square, power) * power))
+        variance, roots = np.zeros(self.cells), np.sqrt(to_host(power))
+        for rows in chunks(self.size, max(self.size, variance.size)):
+            amplitudes = unit_vectors(rows, self.size).reshape(-1, *self.shape) * roots
+            variance += np.sum(self.synthesize(amplitudes) ** 2, axis=0)
+        return variance
 
     def points(self, cells: Array) -> list[Array]:
         """For each factor, where these cells lie in a flat space that keeps short distances."""
@@ -180,6 +196,9 @@ class ProductModes(Modes):
 
     def evaluate(self, profiles: Sequence[Profile]) -> Array:
         return outer(f.evaluate([p]) for f, p in zip(self.factors, profiles, strict=True))
+
+    def look_up(self, profiles: Sequence[Profile], home: Array | None) -> Array:
+        return outer(f.look_up([p], home) for f, p in zip(self.factors, profiles, strict=True))
 
     def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         whole: Modes | None = self.factors[0]

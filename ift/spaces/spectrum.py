@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ift.runtime import Array
+from ift.spaces.devices import namespace
+from ift.spaces.reductions import least
 
 Profile = Callable[[Array], Any]
 """A function of wavenumber or of distance, which takes an array."""
@@ -26,8 +28,9 @@ def evaluate(profile: Profile, at: Array, what: str = "function", symbol: str = 
             values = np.asarray(profile(at.astype(int)))
     if np.iscomplexobj(values) or values.shape not in ((), at.shape):
         raise ValueError(f"the {what} must return one real number for each {symbol} it is given")
-    values = np.broadcast_to(values.astype(float, copy=False), at.shape)
-    _refuse(~np.isfinite(values), values, at, f"the {what} must be finite", symbol)
+    values = values.astype(float, copy=False) if values.ndim else np.full(at.shape, values, float)
+    if not np.isfinite(values).all():
+        _refuse(~np.isfinite(values), values, at, f"the {what} must be finite", symbol)
     return values
 
 
@@ -36,6 +39,8 @@ def checked_spectrum(spectrum: Profile) -> Profile:
 
     def power_at(k: Array) -> Array:
         power = evaluate(spectrum, k, "spectrum")
+        if least(power) >= 0:
+            return power
         allowance = max(_ROUNDING * power.max(), np.finfo(float).eps * (power.max() <= 0))
         _refuse(power < -allowance, power, k, "the spectrum must not be negative", "k")
         return np.maximum(power, 0.0)
@@ -109,7 +114,8 @@ def band_averages(k: Array, edges: ArrayLike | None) -> Any:
 
 def lowest_wavenumber(wavenumbers: Array) -> float:
     """The least that is not 0, which is also the step between waves; or 1 if all are 0."""
-    return float(wavenumbers[wavenumbers > 0].min()) if wavenumbers.any() else 1.0
+    lowest = least(namespace(wavenumbers).where(wavenumbers > 0, wavenumbers, np.inf))
+    return lowest if lowest < np.inf else 1.0
 
 
 def one_per_factor(profiles: Any, count: int) -> tuple[Profile, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from ift.runtime import Array
 from ift.spaces import sht
 from ift.spaces.arrays import ArrayMap
-from ift.spaces.devices import on_host
+from ift.spaces.devices import on_host, to_host
 from ift.spaces.modes import Between, HarmonicModes, PairCovariance
 
 _NODES_PER_MULTIPOLE, _TABLE_ROWS_PER_NODE = 16, 32
@@ -24,7 +24,7 @@ class SphereModes(HarmonicModes):
 
     def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         # Multipoles past the last that has power need no transform.
-        degrees = self.wavenumbers[0]
+        degrees, power = self.wavenumbers[0], to_host(power)
         lmax = int(degrees[power != 0].max(initial=0))
         return on_host(
             sht.filter_by(power[degrees <= lmax].astype(dtype), lmax, self._space._rings)

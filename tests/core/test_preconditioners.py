@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 import ift
 from ift.solvers.neighbours import NeighbourFactor
 from ift.solvers.ordering import grouped
-from ift.solvers.sparse import sparse_maps
+from ift.solvers.readout import Readout
 from ift.solvers.working import WorkingModel
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
@@ -63,10 +63,10 @@ def test_masks_act_like_their_matrices(size, share, is_shuffled, seed):
     rng = np.random.default_rng(seed)
     matrix = np.diag(rng.standard_normal(size))[rng.random(size) <= share]
     matrix = rng.permutation(matrix) if is_shuffled else matrix
-    forward, transpose = sparse_maps(csr_array(matrix))
+    readout = Readout.of(csr_array(matrix))
     x, y = rng.standard_normal((2, size)), rng.standard_normal((2, len(matrix)))
-    np.testing.assert_allclose(forward(x), x @ matrix.T)
-    np.testing.assert_allclose(transpose(y), y @ matrix)
+    np.testing.assert_allclose(readout.apply(x), x @ matrix.T)
+    np.testing.assert_allclose(readout.transpose(y), y @ matrix)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,27 @@
-"""A stand-in for an accelerator: array-api-strict's second device, which NumPy cannot read."""
+"""The device: array-api-strict's second, which NumPy cannot read; with IFT_TEST_GPU, CuPy's."""
 
 import math
+import os
+import sys
 
-import array_api_strict as xp
+import array_api_strict as strict
 import numpy as np
 import pytest
 
-DEVICE = xp.Device("device1")
+from ift.spaces import devices
+
+ON_GPU = bool(os.environ.get("IFT_TEST_GPU"))
+DEVICE = strict.Device("device1")
+if ON_GPU:
+    import cupy
 
 
 @pytest.fixture(scope="session")
 def send():
     """Copies a NumPy array to the device."""
-    return lambda values: xp.asarray(np.array(values), device=DEVICE)
+    if ON_GPU:
+        return lambda values: cupy.asarray(np.array(values))
+    return lambda values: strict.asarray(np.array(values), device=DEVICE)
 
 
 @pytest.fixture(scope="session")
@@ -20,8 +29,10 @@ def fetch():
     """Copies an array back, and fails unless it was on the device."""
 
     def copy(array):
+        if ON_GPU:
+            return array.get()
         assert array.device == DEVICE
-        return np.asarray(array.to_device(xp.Device("CPU_DEVICE")))
+        return np.asarray(array.to_device(strict.Device("CPU_DEVICE")))
 
     return copy
 
@@ -29,18 +40,21 @@ def fetch():
 @pytest.fixture
 def transfers(monkeypatch):
     """A list that gains the size of each array that crosses between the host and the device."""
-    sizes, array_type = [], type(xp.asarray(0))
-    upload, download = xp.asarray, array_type.__dlpack__
+    sizes, xp, to_host = [], cupy if ON_GPU else strict, devices.to_host
+    upload = xp.asarray
 
-    def counted_upload(values, **options):
+    def counted_upload(values, *args, **options):
         if isinstance(values, np.ndarray):
             sizes.append(values.size)
-        return upload(values, **options)
+        return upload(values, *args, **options)
 
-    def counted_download(array, **options):
-        sizes.append(math.prod(array.shape))
-        return download(array, **options)
+    def counted_download(array):
+        if devices.on_device(array):
+            sizes.append(math.prod(array.shape))
+        return to_host(array)
 
     monkeypatch.setattr(xp, "asarray", counted_upload)
-    monkeypatch.setattr(array_type, "__dlpack__", counted_download)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("ift.") and vars(module).get("to_host") is to_host:
+            monkeypatch.setattr(module, "to_host", counted_download)
     return sizes

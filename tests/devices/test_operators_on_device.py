@@ -17,7 +17,7 @@ from scipy import sparse, special
 
 import ift
 from ift.operators.pointwise import _PARTIALS
-from ift.solvers.sparse import sparse_maps
+from ift.solvers.readout import Readout
 from ift.spaces import fft
 from ift.spaces.arrays import flattened
 from ift.testing import check_operator, random_field
@@ -161,9 +161,8 @@ def test_sparse_maps_against_the_dense_matrix(shape, is_selection, dtype, send, 
     # The rows run from empty to full.
     dense = uniform(*shape) * (uniform(*shape) < np.linspace(0, 1, shape[0])[:, None])
     dense = (np.diag(uniform(shape[1]))[:: shape[0] + 1] if is_selection else dense).astype(dtype)
-    for function, matrix in zip(
-        sparse_maps(sparse.csr_array(dense)), (dense.T, dense), strict=True
-    ):
+    readout = Readout.of(sparse.csr_array(dense))
+    for function, matrix in ((readout.apply, dense.T), (readout.transpose, dense)):
         rows = uniform(3, len(matrix)).astype(dtype)
         result = fetch(function(send(rows)))
         assert result.dtype == dtype
@@ -223,7 +222,7 @@ def test_what_fields_do_through_the_host(send, fetch):
         lambda f: f.resample(IMAGE.refined(2)),
     ):
         assert_allclose(fetch(function(there).values), function(here).values)
-    assert "device1" in repr(there)
+    assert str(there.values.device) in repr(there)
     assert there._repr_html_() == here._repr_html_()
 
 
@@ -295,7 +294,7 @@ def test_a_pickle_holds_no_device_array(send):
     op = ift.Mask(IMAGE, x > 0.5) @ ift.Diagonal(ift.Field(IMAGE, send(x)))
     op.adjoint(op(send(x)))
     stored = pickle.dumps(op)
-    assert b"array_api_strict" not in stored
+    assert b"array_api_strict" not in stored and b"cupy" not in stored
     assert_array_equal(pickle.loads(stored)(x).values, x[x > 0.5] ** 2)
 
 

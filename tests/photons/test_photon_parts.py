@@ -64,7 +64,7 @@ def test_the_diffuse_field_takes_up_what_dense_algebra_says(space, width, place,
     images = stamps.pasted(np.array([0]), images) / np.sqrt(counts)
     solved = np.linalg.solve(np.eye(optics.size) + B @ prior.apply(B).T, images.T).T
     left = np.vecdot(images, solved) / np.vecdot(images, images)
-    ratios = Absorption(optics).ratios(prior.nearby(), counts)[:, space.nearest_cells(place)]
+    ratios = Absorption(optics).ratios(prior.nearby(None), counts)[:, space.nearest_cells(place)]
     # The errors of a flux and a position go with the roots, and are then right to 15%.
     assert np.sqrt(left[:2] * (1 + ratios)) == pytest.approx(1, abs=0.15)
 

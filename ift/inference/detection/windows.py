@@ -40,7 +40,7 @@ class Window:
 
     def __init__(self, lattice: Space, spectrum: Callable[[Array], Array]) -> None:
         self._covariance = Covariance(lattice, spectrum)
-        waves = self._covariance.nearby
+        waves = self._covariance.nearby()
         self.mirrored = MirroredFilter(1 / (1 + waves.power * waves.modes.cells_per_volume))
         """N⁻¹ for templates that keep clear of the sides, and close to it for others."""
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ift.inference.nonlinear.expansion import Expansion
 from ift.runtime import Array
-from ift.solvers.cg import row_dot
 from ift.solvers.latent import Move
+from ift.spaces.reductions import row_dot
 
 _MOST_BENDS = 12
 _BEND_TOLERANCE = 0.2

@@ -7,9 +7,9 @@ import numpy as np
 from ift.inference.nonlinear.bending import bent
 from ift.inference.nonlinear.expansion import Expansion
 from ift.runtime import Array, progress_bar
-from ift.solvers.cg import row_dot
 from ift.solvers.latent import Move
 from ift.spaces.arrays import chunks
+from ift.spaces.reductions import row_dot
 
 # The relative error of a sample, under the metric.
 _TOLERANCE = 0.05

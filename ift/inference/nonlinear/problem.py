@@ -5,7 +5,7 @@ from ift.inference.nonlinear.scales import Scales
 from ift.operators import LinearOperator, Operator
 from ift.operators.unknowns import on_common_domain
 from ift.runtime import Array
-from ift.solvers.cg import row_dot
+from ift.spaces.reductions import row_dot
 
 
 class Problem:

@@ -84,7 +84,7 @@ class PointFit(Rest):
             variance=variance,
             pull=point.residual[0] * noise_of(point) / variance,
             quiet=quiet,
-            absorbed=self._absorption.ratios(prior.nearby(), diffuse**2 / quiet),
+            absorbed=self._absorption.ratios(prior.nearby(None), diffuse**2 / quiet),
         )
 
 

@@ -1,0 +1,69 @@
+"""From an array, wherever it lies, to a few numbers on the host."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ift.runtime import Array
+from ift.spaces.arrays import flat
+from ift.spaces.devices import namespace, on_device, to_host
+
+_SAMPLE_SIZE = 4099
+
+
+def size_of(array: Array) -> int:
+    return math.prod(array.shape)
+
+
+def total(array: Any) -> float:
+    return float(namespace(array).sum(array) if on_device(array) else np.add.reduce(array, None))
+
+
+def average(array: Array, weights: Array | None = None) -> float:
+    if weights is None:
+        return total(array) / size_of(array)
+    return total(array * weights) / total(weights)
+
+
+def largest(array: Any) -> float:
+    """The greatest value, or −∞ if there is none."""
+    if on_device(array):
+        return float(namespace(array).max(array)) if size_of(array) else -math.inf
+    return float(np.maximum.reduce(array, None, initial=-math.inf))
+
+
+def least(array: Any) -> float:
+    """The lowest value, or ∞ if there is none."""
+    if on_device(array):
+        return float(namespace(array).min(array)) if size_of(array) else math.inf
+    return float(np.minimum.reduce(array, None, initial=math.inf))
+
+
+def count_of(array: Array) -> int:
+    """The number of entries that are true, or not 0."""
+    return int(namespace(array).count_nonzero(array))
+
+
+def first_of(array: Array) -> float:
+    return float(array[(0,) * array.ndim])
+
+
+def quantiles(array: Array, *shares: float) -> list[float]:
+    """Of a few thousand evenly spaced entries."""
+    some = np.sort(to_host(flat(array)[:: 1 + size_of(array) // _SAMPLE_SIZE]))
+    return [float(some[min(int(share * len(some)), len(some) - 1)]) for share in shares]
+
+
+def row_dot(a: Array, b: Array) -> Array:
+    """The scalar product of each pair of rows, as a column."""
+    return to_host(namespace(a).vecdot(a, b))[:, None]
+
+
+def row_norm(a: Array) -> Array:
+    return np.sqrt(row_dot(a, a))
+
+
+def row_largest(a: Array) -> Array:
+    xp = namespace(a)
+    return to_host(xp.max(xp.abs(a), axis=1))[:, None]
