@@ -71,8 +71,15 @@ def blas_threads(size: int = 0) -> Iterator[None]:
 
     After each small product its idle threads spin, and take the cores from the transforms.
     """
-    with _blas_libraries().limit(limits=_threads if size >= _THREADED_MATRIX else 1):
+    libraries = _blas_libraries()
+    before = [library.get_num_threads() for library in libraries]
+    for library in libraries:
+        library.set_num_threads(_threads if size >= _THREADED_MATRIX else 1)
+    try:
         yield
+    finally:
+        for library, count in zip(libraries, before, strict=True):
+            library.set_num_threads(count)
 
 
 @cache
@@ -81,7 +88,7 @@ def _blas_libraries() -> Any:
     import scipy.linalg  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def progress_bar(description: str, total: float | None = None, *, show: bool = True) -> Any:

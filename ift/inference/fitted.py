@@ -52,7 +52,9 @@ class FittedPosterior(GaussianPosterior):
         return super().log_evidence + self._log_occam
 
     def _variance(self) -> Array:
-        given_spectrum = self._solver.variance(self._std_rng, self._executor, self._most_samples)
+        given_spectrum = self._solver.variance(
+            self._streams.std, self._executor, self._most_samples
+        )
         return given_spectrum + sum_of_squares(self._mean_shifts)
 
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:

@@ -18,8 +18,9 @@ class LogPosterior(Protocol):
 
     spectrum: Spectra
     converged: bool
-    spare_rng: np.random.Generator
 
+    @property
+    def spare_rng(self) -> np.random.Generator: ...
     @property
     def mean(self) -> Field: ...
     @property

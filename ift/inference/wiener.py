@@ -1,7 +1,7 @@
 """The Wiener filter: the exact posterior of a Gaussian field with a known covariance."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ift.field import Field
 from ift.inference.known_spectrum import spectra_of
 from ift.inference.measurement import Measurement
-from ift.inference.posterior import Estimator, Posterior
+from ift.inference.posterior import Estimator, Posterior, Spectra
 from ift.operators import FunctionOperator, LinearOperator
 from ift.operators.structure import prior_from
 from ift.parallel import Executor, checked_executor
@@ -56,7 +56,7 @@ class WienerFilter(Estimator):
         data = self.accept(d)
         offset = Field(self.target, self._prior_mean.like(data.values))
         shape = data.batch_shape + self.target.shape
-        posterior = GaussianPosterior(
+        posterior = _KnownSpectrumPosterior(
             self.solver.beside(data.values),
             self.measurement.whitened(data, offset),
             Field(self.target, namespace(data.values).broadcast_to(offset.values, shape)),
@@ -64,7 +64,7 @@ class WienerFilter(Estimator):
             rng,
             self.executor,
         )
-        posterior.spectrum = spectra_of(self.S)
+        posterior.S = self.S
         return posterior
 
     def apply(self, x: Array) -> Array:
@@ -85,6 +85,13 @@ class WienerFilter(Estimator):
         return FunctionOperator(whiten.target, self.target, forward, transpose) @ whiten
 
 
+class _Streams(NamedTuple):
+    std: np.random.Generator
+    evidence: np.random.Generator
+    samples: np.random.Generator
+    spare: np.random.Generator
+
+
 class GaussianPosterior(Posterior):
     """The posterior of a solver's model, for whitened `data` from which `offset` was taken."""
 
@@ -99,10 +106,20 @@ class GaussianPosterior(Posterior):
     ) -> None:
         self._executor, self._home = executor, solver.model.home
         self._solver, self._data, self._offset, self._log_scale = solver, data, offset, log_scale
-        # Each part has its own stream, so that no answer depends on the order of asking.
-        seeds = np.random.SeedSequence(np.random.default_rng(rng).integers(2**63, size=2))
-        streams = map(np.random.default_rng, seeds.spawn(4))
-        self._std_rng, self._evidence_rng, self._sample_rng, self.spare_rng = streams
+        self._seed = np.random.default_rng(rng).integers(2**63, size=2)
+
+    @cached_property
+    def _streams(self) -> _Streams:
+        """Each part has its own, so that no answer depends on the order of asking."""
+        return _Streams(*map(np.random.default_rng, np.random.SeedSequence(self._seed).spawn(4)))
+
+    @property
+    def _sample_rng(self) -> np.random.Generator:  # type: ignore[override]
+        return self._streams.samples
+
+    @property
+    def spare_rng(self) -> np.random.Generator:
+        return self._streams.spare
 
     @cached_property
     def mean(self) -> Field:  # type: ignore[override]
@@ -124,10 +141,10 @@ class GaussianPosterior(Posterior):
 
     @cached_property
     def _evidence(self) -> tuple[Array, float]:
-        return self._solver.log_evidence(self._data, self._evidence_rng, self._executor)
+        return self._solver.log_evidence(self._data, self._streams.evidence, self._executor)
 
     def _variance(self) -> Array:
-        return self._solver.variance(self._std_rng, self._executor)
+        return self._solver.variance(self._streams.std, self._executor)
 
     def _deviations(self, count: int, rng: np.random.Generator) -> Array:
         return self._solver.deviations(count, rng, self._executor)
@@ -135,3 +152,11 @@ class GaussianPosterior(Posterior):
     def _draw(self, n: int, generator: Any) -> Field:
         deviations = self._deviations(n * self._data.shape[0], generator)
         return self.mean + reshaped(deviations, (n, *self.mean.values.shape))
+
+
+class _KnownSpectrumPosterior(GaussianPosterior):
+    S: LinearOperator
+
+    @cached_property
+    def spectrum(self) -> Spectra:  # type: ignore[override]
+        return spectra_of(self.S)

@@ -1,7 +1,8 @@
 """Conjugate gradients that stop on the error of the answer, for a batch of right-hand sides."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ift.runtime import Array, blas_threads, progress_bar
 from ift.spaces.arrays import ArrayMap
 from ift.spaces.devices import as_dtype, dtype_of, namespace, placed
-from ift.spaces.reductions import row_dot, row_norm
+from ift.spaces.reductions import row_dots
 
 MAX_ITERATIONS = 20_000
 
@@ -56,35 +57,31 @@ def conjugate_gradient(
     xp = namespace(rhs)
     x, residual = xp.zeros_like(rhs), xp.asarray(rhs, copy=True)
     direction = xp.asarray(precondition(residual) if precondition else residual, copy=True)
-    energy = row_dot(residual, direction)
-    floor = _ROUNDING**2 * energy
-    answer = as_dtype(xp.asarray(offset, device=rhs.device), dtype_of(rhs))
-    error = _ErrorEstimate(answer, np.sqrt(np.abs(energy)))
-    done = np.zeros(energy.shape, bool)
+    answer = landmark = as_dtype(xp.asarray(offset, device=rhs.device), dtype_of(rhs))
+    rows = list(map(_Row, row_dots(residual, direction)))
 
     with progress_bar("solving") as bar:
         for iteration in range(1, max_iterations + 1):
             product, image = apply(direction)
-            curvature = row_dot(direction, product)
-            moving = ~done & (energy > floor)
-            if not math.isfinite((curvature + energy).sum()):
-                raise SolveError("the solve met NaN or infinity: check the operator and its input")
-            if curvature.min(where=moving, initial=1) <= 0:
-                raise SolveError("the operator is not positive definite, or is singular")
-            step = placed(_ratio(energy, curvature, moving), rhs)
+            step = _column(map(_Row.step, rows, row_dots(direction, product)), rhs)
             answer = answer + step * image
             x += step * direction
             residual -= step * product
 
             preconditioned = precondition(residual) if precondition else residual
-            energy, previous = row_dot(residual, preconditioned), energy
-            accurate = error.update(answer, np.sqrt(np.abs(energy))) <= tolerance * row_norm(answer)
-            if is_settled is not None and accurate.any():
-                accurate &= is_settled(x, residual)
-            done |= accurate | (energy <= floor)
-            if done.all():
+            turn = _column(map(_Row.turn, rows, row_dots(residual, preconditioned)), rhs)
+            landmark = _next_landmark(rows, answer, landmark)
+            accurate = [
+                row.error <= tolerance * math.sqrt(square)
+                for row, square in zip(rows, row_dots(answer, answer), strict=True)
+            ]
+            if is_settled is not None and any(accurate):
+                accurate = list(is_settled(x, residual)[:, 0] & accurate)
+            for row, is_accurate in zip(rows, accurate, strict=True):
+                row.is_done |= is_accurate
+            if all(row.is_done for row in rows):
                 return Solution(x, answer, iteration)
-            direction *= placed(_ratio(energy, previous, ~done), rhs)
+            direction *= turn
             direction += preconditioned
             bar.update()
     raise SolveError(
@@ -93,27 +90,60 @@ def conjugate_gradient(
     )
 
 
-def _ratio(above: Array, below: Array, where: Array) -> Array:
-    return np.divide(above, below, out=np.zeros(above.shape, above.dtype), where=where)
+class _Row:
+    """The numbers that steer one row. Python's own are far quicker than arrays of a few.
+
+    From one landmark to the next, it learns how far the answer moves as the residual falls, and so
+    how far it has yet to go.
+    """
+
+    def __init__(self, energy: float) -> None:
+        self._energy, self._floor = energy, _ROUNDING**2 * energy
+        self._residual = self._at_landmark = math.sqrt(abs(energy))
+        self._rates: list[float] = []
+        self.is_done = energy <= self._floor
+
+    def step(self, curvature: float) -> float:
+        """How far to go along the direction."""
+        if not math.isfinite(curvature + self._energy):
+            raise SolveError("the solve met NaN or infinity: check the operator and its input")
+        if curvature <= 0 and not self.is_done:
+            raise SolveError("the operator is not positive definite, or is singular")
+        return 0.0 if self.is_done else self._energy / curvature
+
+    def turn(self, energy: float) -> float:
+        """How much of the direction to keep, at this new energy."""
+        self.is_done |= energy <= self._floor
+        kept = 0.0 if self.is_done else energy / self._energy
+        self._energy, self._residual = energy, math.sqrt(abs(energy))
+        return kept
+
+    @property
+    def has_fallen(self) -> bool:
+        return _LANDMARK_RATIO * self._residual < self._at_landmark
+
+    def set_landmark(self, distance: float) -> None:
+        self._rates.append(distance / (self._at_landmark - self._residual))
+        self._at_landmark = self._residual
+
+    @property
+    def error(self) -> float:
+        """Of the answer; infinite until the residual has fallen enough to tell."""
+        return _SAFETY * max(self._rates[-2:]) * self._residual if self._rates else math.inf
 
 
-class _ErrorEstimate:
-    """Learns how far the answer moves as the residual falls, and so how far it has yet to go."""
+def _next_landmark(rows: list[_Row], answer: Array, landmark: Array) -> Array:
+    fallen = [row.has_fallen for row in rows]
+    if not any(fallen):
+        return landmark
+    moved = answer - landmark
+    for row, square in compress(zip(rows, row_dots(moved, moved), strict=True), fallen):
+        row.set_landmark(math.sqrt(square))
+    if all(fallen):
+        return answer
+    return namespace(answer).where(placed(np.array(fallen)[:, None], answer), answer, landmark)
 
-    def __init__(self, answer: Array, residual: Array) -> None:
-        self._answer, self._residual = answer, residual
-        self._rate = self._bound = np.full(residual.shape, np.nan)
 
-    def update(self, answer: Array, residual: Array) -> Array:
-        """The estimated error of each answer; NaN until the residual has fallen enough to tell."""
-        fallen = _LANDMARK_RATIO * residual < self._residual
-        if fallen.any():
-            drop = np.where(fallen, self._residual - residual, 1)
-            rate = row_norm(answer - self._answer) / drop
-            self._bound = np.where(fallen, np.fmax(rate, self._rate), self._bound)
-            self._rate = np.where(fallen, rate, self._rate)
-            if not fallen.all():
-                answer = namespace(answer).where(placed(fallen, answer), answer, self._answer)
-            self._answer = answer
-            self._residual = np.where(fallen, residual, self._residual)
-        return _SAFETY * self._bound * residual
+def _column(factors: Iterable[float], like: Array) -> Array | float:
+    first, *others = factors
+    return placed(np.array([first, *others], dtype_of(like))[:, None], like) if others else first

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ift.runtime import Array
+from ift.runtime import Array, blas_threads
 from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient
 from ift.solvers.local_mean import LocalMeans
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Lessons, Model
@@ -111,6 +111,7 @@ class DataRoute(Route):
         steps = int(patience) if has_neighbours(self.model) else MAX_ITERATIONS
         return self._iterate(data, tolerance, offset, local_means, steps)
 
+    @blas_threads()
     def _iterate(
         self,
         data: Array,

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from ift.parallel import Executor
-from ift.runtime import Array
+from ift.runtime import Array, blas_threads
 from ift.solvers.cg import Solution, checked_tolerance
 from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
@@ -88,6 +88,7 @@ class GaussianSolver:
         x, mean, iterations = zip(*parts, strict=True)
         return Solution(xp.concat(x), xp.concat(mean), max(iterations))
 
+    @blas_threads()
     def propagate(self, source: Array) -> Array:
         """D j for each row of `source`."""
         route, xp = self.route("mean"), namespace(source)

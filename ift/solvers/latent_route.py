@@ -1,6 +1,6 @@
 """The iterative solution in the space of the white latent variables."""
 
-from ift.runtime import Array
+from ift.runtime import Array, blas_threads
 from ift.solvers.cg import Solution, conjugate_gradient
 from ift.solvers.routes import Route, beside_error_bars
 
@@ -17,6 +17,7 @@ class LatentRoute(Route):
     def propagate(self, source: Array, tolerance: float) -> Array:
         return self._iterate(source, tolerance, 0.0).answer
 
+    @blas_threads()
     def _iterate(self, source: Array, tolerance: float, offset: Array | float) -> Solution:
         prior, response = self.model.prior, self.model.response
 

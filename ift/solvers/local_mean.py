@@ -22,7 +22,7 @@ from ift.spaces.arrays import ArrayMap, clipped, flattened
 from ift.spaces.devices import Constant, as_dtype, namespace, placed
 from ift.spaces.reductions import average, count_of, first_of, largest, least, quantiles, total
 
-_LEAST_COVERAGE = 0.2
+_LEAST_COVERAGE = 0.4
 _NEGLIGIBLE_SHARE = 0.1
 # One level serves weights that differ by the first factor, and two serve up to the second.
 _EVEN, _LEVEL_RATIO, _MOST_LEVELS = 4.0, 100.0, 5
@@ -60,7 +60,7 @@ class LocalMeans:
         return means if means._is_smooth or means._evens_out else None
 
     def __init__(self, working: WorkingModel, waves: Waves, blur: Array) -> None:
-        self._working, self._waves, self._modes = working, waves, waves.modes
+        self._working, self._waves = working, waves
         self._read, self._spread = working.means
         self._is_blurred = blur.size > 1
         self._xp = xp = namespace(waves.power)
@@ -71,6 +71,7 @@ class LocalMeans:
         self._flat = working.fill(as_dtype(xp.maximum(flat / most, 0.0), working.dtype))
         weight = self._spread(self._flat**2)
         self._weight, self._cells = xp.where(weight < 1e-12, 0.0, weight), weight.shape[1]
+        self._modes = waves.modes.within(self._weight)
 
     def variance(self) -> Array | None:
         """The variance that each cell would have if its weight held all over, if that will do."""

@@ -111,6 +111,10 @@ class Modes(ABC):
 
         return apply
 
+    def within(self, weights: Array) -> Modes:
+        """The same waves, whose `filter` may skip the cells in which flat `weights` are 0."""
+        return self
+
     def joined(self, other: Modes) -> Modes | None:
         """Waves that filter the product with `other` in one go, if there are such."""
         return None

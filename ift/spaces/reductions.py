@@ -55,9 +55,14 @@ def quantiles(array: Array, *shares: float) -> list[float]:
     return [float(some[min(int(share * len(some)), len(some) - 1)]) for share in shares]
 
 
+def row_dots(a: Array, b: Array) -> list[float]:
+    """The scalar product of each pair of rows."""
+    return to_host(namespace(a).vecdot(a, b)).tolist()
+
+
 def row_dot(a: Array, b: Array) -> Array:
-    """The scalar product of each pair of rows, as a column."""
-    return to_host(namespace(a).vecdot(a, b))[:, None]
+    """The same, as a column."""
+    return np.array(row_dots(a, b))[:, None]
 
 
 def row_norm(a: Array) -> Array:

@@ -62,15 +62,25 @@ def synthesis_transpose(values: Array, lmax: int, rings: Rings) -> Array:
     return from_alm(alm[:, 0], lmax)
 
 
-def filter_by(gains: Array, lmax: int, rings: Rings) -> ArrayMap:
-    """`synthesis` of `gains` times `synthesis_transpose`, in their precision. They depend on ℓ."""
+def rings_with(weights: Array, rings: Rings) -> Rings:
+    """Those in which some pixel has a weight."""
+    has_some = np.add.reduceat(weights.ravel(), rings["ringstart"].astype(np.intp)) > 0
+    return {name: values[has_some] for name, values in rings.items()}
+
+
+def filter_by(gains: Array, lmax: int, rings: Rings, pixels: int) -> ArrayMap:
+    """`synthesis` of `gains` times `synthesis_transpose`, in their precision. They depend on ℓ.
+
+    Of so many `pixels`, any that lie in none of the rings count as 0, and are left at 0.
+    """
     per_alm = np.concatenate([gains[: lmax + 1], gains[lmax + 1 :: 2]])
 
     def apply(values: Array) -> Array:
-        maps = np.asarray(values, gains.dtype).reshape(-1, 1, int(rings["nphi"].sum()))
+        maps = np.asarray(values, gains.dtype).reshape(-1, 1, pixels)
         options = {"lmax": lmax, "spin": 0, "nthreads": threads_for(_COST * maps.size), **rings}
         alm = sht.adjoint_synthesis(map=maps, **options)
         alm *= per_alm
-        return sht.synthesis(alm=alm, **options).reshape(values.shape)
+        filtered = sht.synthesis(alm=alm, map=np.zeros(maps.shape, maps.dtype), **options)
+        return filtered.reshape(values.shape)
 
     return apply

@@ -1,5 +1,6 @@
 """Spherical harmonics as the waves of a covariance."""
 
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ from ift.runtime import Array
 from ift.spaces import sht
 from ift.spaces.arrays import ArrayMap
 from ift.spaces.devices import on_host, to_host
-from ift.spaces.modes import Between, HarmonicModes, PairCovariance
+from ift.spaces.modes import Between, HarmonicModes, Modes, PairCovariance
 
 _NODES_PER_MULTIPOLE, _TABLE_ROWS_PER_NODE = 16, 32
 
@@ -21,14 +22,19 @@ class SphereModes(HarmonicModes):
 
     def __init__(self, sphere: Any) -> None:
         super().__init__(sphere, mean_square=1 / (4 * np.pi))
+        self._rings = sphere._rings
+
+    def within(self, weights: Array) -> Modes:
+        modes = copy(self)
+        modes._rings = sht.rings_with(to_host(weights), self._space._rings)
+        return modes
 
     def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         # Multipoles past the last that has power need no transform.
         degrees, power = self.wavenumbers[0], to_host(power)
         lmax = int(degrees[power != 0].max(initial=0))
-        return on_host(
-            sht.filter_by(power[degrees <= lmax].astype(dtype), lmax, self._space._rings)
-        )
+        gains = power[degrees <= lmax].astype(dtype)
+        return on_host(sht.filter_by(gains, lmax, self._rings, self._space.size))
 
     def points(self, cells: Array) -> list[Array]:
         return [np.stack([axis[cells] for axis in self._directions], axis=-1)]
