@@ -1,6 +1,7 @@
 """From an array, wherever it lies, to a few numbers on the host."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from ift.spaces.arrays import flat
 from ift.spaces.devices import namespace, on_device, to_host
 
 _SAMPLE_SIZE = 4099
+_FEW_ROWS = 4
 
 
 def size_of(array: Array) -> int:
@@ -57,7 +59,9 @@ def quantiles(array: Array, *shares: float) -> list[float]:
 
 def row_dots(a: Array, b: Array) -> list[float]:
     """The scalar product of each pair of rows."""
-    return to_host(namespace(a).vecdot(a, b)).tolist()
+    if on_device(a):
+        return _by_row(namespace(a).sum, a * b)
+    return np.vecdot(a, b).tolist()
 
 
 def row_dot(a: Array, b: Array) -> Array:
@@ -70,5 +74,11 @@ def row_norm(a: Array) -> Array:
 
 
 def row_largest(a: Array) -> Array:
-    xp = namespace(a)
-    return to_host(xp.max(xp.abs(a), axis=1))[:, None]
+    return np.array(_by_row(namespace(a).max, abs(a)))[:, None]
+
+
+def _by_row(reduce: Callable[..., Array], rows: Array) -> list[float]:
+    # A GPU gives each row to one of its many processors, unless the row is the whole array.
+    if rows.shape[0] <= _FEW_ROWS:
+        return [float(reduce(rows[index, :])) for index in range(rows.shape[0])]
+    return to_host(reduce(rows, axis=1)).tolist()
