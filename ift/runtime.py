@@ -1,6 +1,8 @@
 """What every layer shares: array and seed types, threads, progress bars, the warning."""
 
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +20,7 @@ T = TypeVar("T")
 _THREADED_SIZE, _THREADED_MATRIX = 1 << 15, 1 << 21
 _threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _is_worker = False
+_this_thread = threading.local()
 
 # Until a large block has once been freed, glibc hands all but the smallest arrays back to the
 # system, and small solves spend a third of their time on page faults. This one is never touched.
@@ -50,7 +53,8 @@ def become_worker() -> None:
 
 def threads_for(size: int) -> int:
     """How many threads a job on `size` elements should use."""
-    return _threads if size >= _THREADED_SIZE else 1
+    is_alone = not getattr(_this_thread, "has_company", False)
+    return _threads if size >= _THREADED_SIZE and is_alone else 1
 
 
 def in_threads(
@@ -61,8 +65,32 @@ def in_threads(
     threads = min(threads_for(size), len(jobs))
     if threads <= 1:
         return [function(job) for job in jobs]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, jobs))
+    results: list[Any] = [None] * len(jobs)
+    # One queue for all threads costs far less than a future for each job.
+    queue = deque(enumerate(jobs))
+
+    def work() -> None:
+        _this_thread.has_company = True
+        try:
+            while (job := _next_of(queue)) is not None:
+                results[job[0]] = function(job[1])
+        finally:
+            _this_thread.has_company = False
+            queue.clear()
+
+    with ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(work) for _ in range(threads - 1)]
+        work()
+    for other in others:
+        other.result()
+    return results
+
+
+def _next_of(queue: deque[T]) -> T | None:
+    try:
+        return queue.popleft()
+    except IndexError:
+        return None
 
 
 @contextmanager

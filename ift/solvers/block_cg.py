@@ -5,18 +5,21 @@ of them; a block needs about as many products in all, so the other members come 
 residuals are kept as an orthonormal basis (Dubrulle 2001), since they soon become nearly dependent.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ift.runtime import Array, progress_bar
+from ift.runtime import Array, in_threads, progress_bar
 from ift.solvers.cg import SolveError
-from ift.spaces.arrays import ArrayMap
+from ift.spaces.arrays import ArrayMap, slices
 
 MOST_STEPS = 2000
 # What a solve has left to gain is taken to be what it gained in this last share of its steps.
 _RECENT_SHARE, _LEAST_RECENT = 0.2, 3
 _NEARLY_DEPENDENT = 1e-10
+_CACHED_ENTRIES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -58,16 +61,16 @@ def block_cg(
     with progress_bar("solving") as bar:
         for step in range(1, most_steps + 1):
             products = apply(directions)
-            curvatures.append(directions @ products.T)
+            curvatures.append(_products(directions, products))
             inverse = np.linalg.inv(curvatures[-1])
             lengths = residuals @ inverse
-            x += lengths @ directions
+            x = _mixed(lengths, directions, x)
             gains.append(np.sum(lengths * residuals, axis=1))
             recent = np.sum(gains[-max(_LEAST_RECENT, int(_RECENT_SHARE * step)) :], axis=0)
             if step > _LEAST_RECENT and np.all(recent <= enough + share * np.sum(gains, axis=0)):
                 return BlockSolution(x, True, mixtures, curvatures)
-            mixture, basis = _factored(basis - inverse @ products)
-            residuals, directions = residuals @ mixture, basis + mixture.T @ directions
+            mixture, basis = _factored(_mixed(-inverse, products, basis))
+            residuals, directions = residuals @ mixture, _mixed(mixture.T, directions, basis)
             mixtures.append(mixture)
             bar.update()
     return BlockSolution(x, False, mixtures[:-1], curvatures)
@@ -75,11 +78,35 @@ def block_cg(
 
 def _factored(rows: Array) -> tuple[Array, Array]:
     """A small matrix and orthonormal rows, whose product is `rows`."""
-    gram = rows @ rows.T
+    gram = _products(rows, rows)
     if not np.isfinite(gram).all():
         raise SolveError("the solve met NaN or infinity: check the units of the data and the noise")
     squares, axes = np.linalg.eigh(gram)
     if squares[0] > _NEARLY_DEPENDENT * squares[-1]:
-        return axes * np.sqrt(squares), (axes / np.sqrt(squares)).T @ rows
+        return axes * np.sqrt(squares), _mixed((axes / np.sqrt(squares)).T, rows)
     basis, mixture = np.linalg.qr(rows.T)
     return mixture.T, np.ascontiguousarray(basis.T)
+
+
+def _products(a: Array, b: Array) -> Array:
+    """a bᵀ."""
+    return np.sum(_by_columns(lambda part: a[:, part] @ b[:, part].T, a), axis=0)
+
+
+def _mixed(mixture: Array, rows: Array, added: Array | None = None) -> Array:
+    """`mixture` @ `rows` + `added`."""
+    result = np.empty(rows.shape)
+
+    def work(part: slice) -> None:
+        np.matmul(mixture, rows[:, part], out=result[:, part])
+        if added is not None:
+            result[:, part] += added[:, part]
+
+    _by_columns(work, rows)
+    return result
+
+
+def _by_columns(work: Callable[[slice], Any], rows: Array) -> list[Any]:
+    """In parts that stay in the cache, on our own threads: those of BLAS would spin afterwards."""
+    parts = slices(rows.shape[1], max(_CACHED_ENTRIES // len(rows), 1))
+    return in_threads(work, parts, (len(rows) - 1) * rows.shape[1] // 4)

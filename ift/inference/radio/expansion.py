@@ -8,7 +8,7 @@ import numpy as np
 
 from ift.inference.radio.misfit import ImageMisfit
 from ift.inference.radio.sky import Sky
-from ift.runtime import Array
+from ift.runtime import Array, in_threads
 from ift.solvers.block_cg import BlockSolution, block_cg
 from ift.solvers.steps import line_search
 
@@ -39,8 +39,11 @@ class Expansion:
         """H on each row, with 0 for the unknowns past its end. Single rows stay in the cache."""
         result = np.zeros((len(rows), len(self.sky.latent)))
         result[:, : rows.shape[1]] = rows
-        for row in result:
+
+        def in_place(row: Array) -> None:
             row[:] = self.sky.pull(self.misfit.curvature(self.sky.push(row))) / self.variance
+
+        in_threads(in_place, result, 4 * result.shape[1])
         return result
 
     def noise_sources(self, count: int, rng: np.random.Generator) -> Array:
