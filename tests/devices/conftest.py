@@ -37,10 +37,16 @@ def fetch():
     return copy
 
 
+class Transfers(list):
+    """The size of each array that has crossed, and apart those that were `fetched` to the host."""
+
+    def __init__(self):
+        self.fetched = []
+
+
 @pytest.fixture
 def transfers(monkeypatch):
-    """A list that gains the size of each array that crosses between the host and the device."""
-    sizes, xp, to_host = [], cupy if ON_GPU else strict, devices.to_host
+    sizes, xp, to_host = Transfers(), cupy if ON_GPU else strict, devices.to_host
     upload = xp.asarray
 
     def counted_upload(values, *args, **options):
@@ -51,6 +57,7 @@ def transfers(monkeypatch):
     def counted_download(array):
         if devices.on_device(array):
             sizes.append(math.prod(array.shape))
+            sizes.fetched.append(sizes[-1])
         return to_host(array)
 
     monkeypatch.setattr(xp, "asarray", counted_upload)

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ift
+from ift.spaces import reductions
+from ift.spaces.devices import namespace, to_host
 
 IMAGE, TORUS = ift.RGSpace((44, 48)), ift.RGSpace((44, 48), periodic=True)
 
@@ -85,10 +87,14 @@ def fits():
     density = np.exp(S.sample(0))
     yield ift.CriticalFilter(R, N), data
     yield ift.LogNormalFilter(R, N, S), R(density) + N.sample(1)
-    yield ift.D3POLight(exposure, S, dispersion=0), rng.poisson(exposure(density).values)
+    counts = rng.poisson(exposure(density).values)
+    yield ift.D3POLight(exposure, S, dispersion=0), counts
+    yield ift.D3POLight(exposure), counts
 
 
-@pytest.mark.parametrize(("estimator", "data"), list(fits()), ids=["critical", "log", "counts"])
+@pytest.mark.parametrize(
+    ("estimator", "data"), list(fits()), ids=["critical", "log", "known", "counts"]
+)
 def test_a_fit_gives_the_result_of_the_host(estimator, data, send, fetch, tmp_path):
     found, expected = estimator.posterior(send(data), 0), estimator.posterior(data, 0)
     assert np.abs((fetch(found.mean.values) - expected.mean) / expected.std).values.max() < 0.05
@@ -98,6 +104,17 @@ def test_a_fit_gives_the_result_of_the_host(estimator, data, send, fetch, tmp_pa
     ift.save(found, tmp_path / "result.npz")
     assert_allclose(ift.load(tmp_path / "result.npz").mean.values, fetch(found.mean.values))
     assert len(ift.plot(found, tmp_path / "result.png").axes) >= 3
+
+
+def test_a_fit_fetches_no_map_but_its_data(send, transfers, monkeypatch):
+    estimator, counts = list(fits())[-1]
+    there = send(counts * 1.0)
+    xp, bincount = namespace(there), lambda *x: send(np.bincount(*map(to_host, x)))
+    # A GPU's library sums by label itself. For the stand-in, such copies are not counted.
+    monkeypatch.setattr(xp, "bincount", getattr(xp, "bincount", bincount), raising=False)
+    monkeypatch.setattr(reductions, "_SAMPLE_SIZE", 100)
+    assert estimator.posterior(there, 0).std.values.device == there.device
+    assert [size for size in transfers.fetched if size >= IMAGE.size] == [IMAGE.size]
 
 
 def test_the_sphere_goes_through_the_host(send, fetch):
