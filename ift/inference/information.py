@@ -16,7 +16,7 @@ from ift.runtime import Array
 from ift.solvers.dense import DenseRoute
 from ift.solvers.routes import Route
 from ift.spaces.arrays import chunks, reshaped
-from ift.spaces.devices import namespace, ones_at, placed, to_host
+from ift.spaces.devices import full_at, namespace, to_host
 from ift.spaces.reductions import total
 
 _ONE_CHANGE_TOLERANCE, _TOLERANCE = 3e-3, 0.1
@@ -53,8 +53,7 @@ class Information:
     def with_mean_changes(self) -> tuple[Array, Array]:
         """The matrix, and the change of the field's posterior mean with each parameter."""
         if not self.parameters.size:
-            no_changes = np.zeros((0, self.spectrum.space.size))
-            return np.zeros((0, 0)), placed(no_changes, self.amplitudes)
+            return np.zeros((0, 0)), full_at(self.amplitudes, (0, self.spectrum.space.size), 0)
         parts = []
         for change, signal in self._changes():
             solution = self.route.solve(change, _TOLERANCE, -signal)
@@ -80,7 +79,7 @@ class Information:
         for rows in chunks(len(self.spectrum.prior_mean), 4 * self.spectrum.modes.size):
             yield self._change_by(self._xp.stack(list(islice(derivatives, rows.stop - rows.start))))
         if self.by_noise is not None:
-            yield self.by_noise, 0 * ones_at(self.by_noise, self.spectrum.space.size)
+            yield self.by_noise, full_at(self.by_noise, (1, self.spectrum.space.size), 0)
 
     def _change_by(self, power_changes: Array) -> tuple[Array, Array]:
         signal = self.spectrum.modes.synthesize(power_changes * self.amplitudes)

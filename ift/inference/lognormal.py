@@ -27,7 +27,7 @@ from ift.operators import Diagonal, LinearOperator, Noise
 from ift.runtime import Array, Seed, blas_threads, progress_bar
 from ift.spaces import require_same
 from ift.spaces.arrays import clipped, flat, reshaped
-from ift.spaces.devices import namespace, ones_at, placed
+from ift.spaces.devices import full_at, namespace, placed
 from ift.spaces.reductions import average
 
 # The rms change of ln ρ where there are data: below which the spectrum is worth fitting, and, in
@@ -125,8 +125,8 @@ class LogNormalEstimator(Estimator):
         rest: Rest | None = None,
     ) -> tuple[Marginal, LogNormalPosterior]:
         space, xp, spectrum = self.target, namespace(home), self._spectrum_model(home)
-        data, ones = Field(data.space, placed(data.values, home)), ones_at(home, space.size)[0, :]
-        mean, variance = math.log(level) * ones, 0 * ones
+        data = Field(data.space, placed(data.values, home))
+        mean, variance, ones = (full_at(home, (space.size,), x) for x in (math.log(level), 0, 1))
         offset = mean if self.prior_mean is None else placed(flat(self.prior_mean.values), home)
 
         def field(values: Array) -> Field:

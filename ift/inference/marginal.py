@@ -28,7 +28,7 @@ from ift.solvers.model import Lessons, Model
 from ift.solvers.routes import Route
 from ift.solvers.variance import MOST_SAMPLES
 from ift.spaces.arrays import chunks, reshaped, sum_of_squares
-from ift.spaces.devices import namespace, ones_at, placed
+from ift.spaces.devices import full_at, namespace, placed
 from ift.spaces.reductions import average, total
 
 _GRADIENT_TOLERANCE, _TRACE_TOLERANCE = 0.01, 0.02
@@ -99,7 +99,7 @@ class Marginal:
     @cached_property
     def noise_scale(self) -> Array:
         """The standard deviation of each whitened datum."""
-        unknown, ones = self.unknown, ones_at(self.data, self.size)[0, :]
+        unknown, ones = self.unknown, full_at(self.data, (self.size,), 1)
         return (ones * (unknown.floor + self._extra_variance)) ** 0.5 if unknown else ones
 
     @cached_property

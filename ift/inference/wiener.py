@@ -56,7 +56,8 @@ class WienerFilter(Estimator):
         data = self.accept(d)
         offset = Field(self.target, self._prior_mean.like(data.values))
         shape = data.batch_shape + self.target.shape
-        posterior = _KnownSpectrumPosterior(
+        return _KnownSpectrumPosterior(
+            self.S,
             self.solver.beside(data.values),
             self.measurement.whitened(data, offset),
             Field(self.target, namespace(data.values).broadcast_to(offset.values, shape)),
@@ -64,8 +65,6 @@ class WienerFilter(Estimator):
             rng,
             self.executor,
         )
-        posterior.S = self.S
-        return posterior
 
     def apply(self, x: Array) -> Array:
         return self.posterior(x).mean.values
@@ -155,8 +154,10 @@ class GaussianPosterior(Posterior):
 
 
 class _KnownSpectrumPosterior(GaussianPosterior):
-    S: LinearOperator
+    def __init__(self, S: LinearOperator, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._S = S
 
     @cached_property
     def spectrum(self) -> Spectra:  # type: ignore[override]
-        return spectra_of(self.S)
+        return spectra_of(self._S)

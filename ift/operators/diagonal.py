@@ -16,7 +16,7 @@ from ift.solvers.cells import Cells
 from ift.solvers.readout import Readout, Selection
 from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import conjugate, flat, imaginary_part, real_part, refuse
-from ift.spaces.devices import Constant, as_dtype, is_complex, namespace, on_device, to_host
+from ift.spaces.devices import Constant, is_complex, namespace, on_device, to_host
 from ift.spaces.reductions import least, total
 
 if TYPE_CHECKING:
@@ -72,17 +72,33 @@ class Diagonal(Cellwise):
             raise TypeError(
                 "Diagonal takes one field, as in ift.Diagonal(ift.Field(space, values))"
             )
-        entries = _numbers(field)
-        refuse(~namespace(entries).isfinite(entries), field.values, "entries are not finite")
-        super().__init__(field.space, field.space, entries)
+        self._hold(field.space, (field * 1.0).values)
+
+    def _hold(self, space: Space, entries: Array) -> None:
+        """The constructor, for entries that need only broadcast to the space."""
+        super().__init__(space, space, entries)
+        refuse(
+            ~namespace(entries).isfinite(entries), entries, space.shape, "entries are not finite"
+        )
+
+    def _with_entries(self, entries: Array) -> Diagonal:
+        other = Diagonal.__new__(Diagonal)
+        other._hold(self.domain, entries)
+        return other
 
     @property
     def adjoint(self) -> LinearOperator:
         return super().adjoint if is_complex(self.entries) else self
 
     def invert(self, *, tolerance: float | None = None, method: str = "auto") -> LinearOperator:
-        refuse(self.entries == 0, self.entries, "entries have no inverse", SolveError)
-        return Diagonal(_field(self.domain, 1 / self.entries))
+        refuse(
+            self.entries == 0,
+            self.entries,
+            self.domain.shape,
+            "entries have no inverse",
+            SolveError,
+        )
+        return self._with_entries(1 / self.entries)
 
     @cached_property
     def sqrt(self) -> LinearOperator:
@@ -94,17 +110,17 @@ class Diagonal(Cellwise):
         return color @ ComplexPairs(latent) if latent.is_complex else color
 
     def diagonal(self, probes: int | None = None, rng: Seed = None) -> Field:
-        return _field(self.domain, self.domain.per_volume(self._entries.host)) * 1.0
+        return _spread_out(self.domain.per_volume(self._entries.host), self.domain)
 
     def _times(self, factor: Any) -> LinearOperator:
-        return Diagonal(_field(self.domain, self._entries.times(np.asarray(factor) * 1.0)))
+        return self._with_entries(self._entries.times(np.asarray(factor) * 1.0))
 
 
 class Identity(Diagonal):
     """Leaves a field as it is."""
 
     def __init__(self, space: Space) -> None:
-        super().__init__(_field(space, np.ones(())))
+        self._hold(space, np.ones(()))
 
 
 class Noise(Diagonal):
@@ -114,18 +130,20 @@ class Noise(Diagonal):
     """
 
     def __init__(self, space: Space, sigma: ArrayLike | Field) -> None:
-        given = sigma if isinstance(sigma, Field) else _field(space, sigma)
-        values = self._sigma = _numbers(Field(space, given))
+        given = _sigma_on(space, sigma)
+        if given.batch_shape:
+            raise TypeError("σ must be a number or one field, not a batch")
+        values = self._sigma = (given * 1.0).values
         if is_complex(values):
             raise ValueError("σ must be real: for complex data it is that of each part")
         is_good = (values > 0) & (values < np.inf)
-        refuse(~is_good, given.values, "values of σ are not positive and finite")
-        super().__init__(_field(space, space.weighted(values**2)))
+        refuse(~is_good, values, space.shape, "values of σ are not positive and finite")
+        self._hold(space, space.weighted(values**2))
 
     @cached_property
     def sigma(self) -> Field:
         """On the host."""
-        return _field(self.domain, to_host(self._sigma)) * 1.0
+        return _spread_out(to_host(self._sigma), self.domain)
 
     @property
     def log_scale(self) -> float:
@@ -134,26 +152,22 @@ class Noise(Diagonal):
         return repeats * total(namespace(self._sigma).log(self._sigma))
 
 
-def _field(space: Space, values: Any) -> Field:
-    """A view of one number, or of an array that has length 1 along some axes, as a field."""
-    values = values if on_device(values) else np.asanyarray(values)
-    if isinstance(space, Space) and not np.ma.is_masked(values):
-        fits = len(space.shape) == values.ndim and values.shape != space.shape
-        if not values.ndim or (fits and all(map(_stretches, values.shape, space.shape))):
-            values = namespace(values).broadcast_to(values, space.shape)
+def _sigma_on(space: Space, sigma: Any) -> Field:
+    """As a field on the space; but one number is left as it is, on a space without axes."""
+    if isinstance(sigma, Field) or not isinstance(space, Space):
+        return Field(space, sigma)
+    values = sigma if on_device(sigma) else np.asanyarray(sigma)
+    if not values.ndim:
+        return Field(DataSpace(()), values)
+    if values.ndim == len(space.shape) and not np.ma.is_masked(values):
+        axes = zip(values.shape, space.shape, strict=True)
+        if all(size in (1, full) for size, full in axes):
+            values = _one_or_all(values, space)
     return Field(space, values)
 
 
-def _stretches(size: int, full: int) -> bool:
-    return size in (1, full)
-
-
-def _numbers(field: Field) -> Array:
-    """A copy of its values, or one number if they are a view of one."""
-    values = field.values
-    if not on_device(values) and values.size and not any(values.strides):
-        values = values[(0,) * values.ndim]
-    return as_dtype(values, complex if is_complex(values) else float) * 1.0
+def _spread_out(values: Array, space: Space) -> Field:
+    return Field(space, values * np.ones(space.shape))
 
 
 def _one_or_all(entries: Array, space: Space) -> Array:

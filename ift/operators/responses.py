@@ -26,23 +26,27 @@ class Mask(LinearOperator):
         if flags.shape != space.shape:
             raise ValueError(f"`seen` has shape {flags.shape}, but the space has {space.shape}")
         if flags.dtype != bool:
-            refuse((flags != 0) & (flags != 1), flags, "values of `seen` are not true or false")
+            refuse(
+                (flags != 0) & (flags != 1),
+                flags,
+                space.shape,
+                "values of `seen` are not true or false",
+            )
         self.seen = flags.astype(bool)
         self._cells = Cells(space.size, self.seen.flatten())
+        self._one = 1 + 0j if space.is_complex else 1.0
         super().__init__(space, DataSpace(self._cells.count, space.is_complex))
 
     def apply(self, x: Array) -> Array:
         rows = reshaped(x, (*batch_of(x, self.domain.shape), self.domain.size))
-        return self._cells.pick(rows * 1.0 if self._cells.is_all else rows)
+        return self._one * self._cells.pick(rows)
 
     def apply_transpose(self, y: Array) -> Array:
-        rows = self._cells.fill(y * 1.0 if self._cells.is_all else y)
-        return reshaped(rows, y.shape[:-1] + self.domain.shape)
+        return reshaped(self._cells.fill(self._one * y), y.shape[:-1] + self.domain.shape)
 
     @cached_property
     def sparse(self) -> Any:
-        one = np.ones((), complex if self.domain.is_complex else float)
-        return Selection(self._cells, one).matrix
+        return Selection(self._cells, np.asarray(self._one)).matrix
 
     @cached_property
     def readout(self) -> Readout | None:

@@ -10,7 +10,7 @@ import numpy as np
 from ift.runtime import Array, blas_threads, progress_bar
 from ift.spaces.arrays import ArrayMap
 from ift.spaces.devices import as_dtype, dtype_of, namespace, placed
-from ift.spaces.reductions import row_dots
+from ift.spaces.reductions import row_products
 
 MAX_ITERATIONS = 20_000
 
@@ -58,22 +58,22 @@ def conjugate_gradient(
     x, residual = xp.zeros_like(rhs), xp.asarray(rhs, copy=True)
     direction = xp.asarray(precondition(residual) if precondition else residual, copy=True)
     answer = landmark = as_dtype(xp.asarray(offset, device=rhs.device), dtype_of(rhs))
-    rows = list(map(_Row, row_dots(residual, direction)))
+    rows = list(map(_Row, row_products(residual, direction)))
 
     with progress_bar("solving") as bar:
         for iteration in range(1, max_iterations + 1):
             product, image = apply(direction)
-            step = _column(map(_Row.step, rows, row_dots(direction, product)), rhs)
+            step = _column(map(_Row.step, rows, row_products(direction, product)), rhs)
             answer = answer + step * image
             x += step * direction
             residual -= step * product
 
             preconditioned = precondition(residual) if precondition else residual
-            turn = _column(map(_Row.turn, rows, row_dots(residual, preconditioned)), rhs)
+            turn = _column(map(_Row.turn, rows, row_products(residual, preconditioned)), rhs)
             landmark = _next_landmark(rows, answer, landmark)
             accurate = [
                 row.error <= tolerance * math.sqrt(square)
-                for row, square in zip(rows, row_dots(answer, answer), strict=True)
+                for row, square in zip(rows, row_products(answer, answer), strict=True)
             ]
             if is_settled is not None and any(accurate):
                 accurate = list(is_settled(x, residual)[:, 0] & accurate)
@@ -137,7 +137,7 @@ def _next_landmark(rows: list[_Row], answer: Array, landmark: Array) -> Array:
     if not any(fallen):
         return landmark
     moved = answer - landmark
-    for row, square in compress(zip(rows, row_dots(moved, moved), strict=True), fallen):
+    for row, square in compress(zip(rows, row_products(moved, moved), strict=True), fallen):
         row.set_landmark(math.sqrt(square))
     if all(fallen):
         return answer

@@ -9,7 +9,7 @@ from ift.solvers.prior import Waves
 from ift.solvers.routes import Estimate, Route
 from ift.solvers.variance import MOST_SAMPLES
 from ift.spaces.arrays import flattened
-from ift.spaces.devices import namespace, ones_at
+from ift.spaces.devices import full_at, namespace
 from ift.spaces.reductions import total
 
 
@@ -38,8 +38,7 @@ class HarmonicRoute(Route):
         return flattened(self._posterior.filter, self._posterior.modes.cells)(source)
 
     def variance(self, rng: np.random.Generator, most: int = MOST_SAMPLES) -> Array:
-        ones = ones_at(self.model.home, self.model.prior.size)
-        return float(self._posterior.variance) * ones[0, :]
+        return full_at(self.model.home, (self.model.prior.size,), float(self._posterior.variance))
 
     def log_det(self, rng: np.random.Generator) -> Estimate:
         return Estimate(total(namespace(self.model.home).log1p(self._signal_to_noise)), 0.0)

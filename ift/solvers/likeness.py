@@ -8,7 +8,7 @@ import numpy as np
 from ift.runtime import Array
 from ift.solvers.model import Model
 from ift.solvers.prior import Waves
-from ift.spaces.arrays import flat, gathered, outer, reshaped
+from ift.spaces.arrays import flat, interpolated, outer, reshaped
 from ift.spaces.devices import as_dtype, namespace, placed
 from ift.spaces.reductions import average, count_of, largest, least, total
 
@@ -62,8 +62,7 @@ def even_variance(waves: Waves, gain: Array, weights: Array) -> Array:
     levels = np.geomspace(low, high, _LEVELS).tolist()
     logs = np.log([np.mean(waves.modes.variance(waves.power / (1 + w * gain))) for w in levels])
     place = xp.log(weights / low) * ((_LEVELS - 1) / math.log(high / low))
-    row = as_dtype(place, np.intp)
-    return xp.exp(gathered(logs, row) + gathered(np.diff(logs), row) * (place - xp.trunc(place)))
+    return xp.exp(interpolated(logs, place))
 
 
 def _labels(features: list[Array], resolutions: tuple[float, ...]) -> Array:

@@ -14,7 +14,7 @@ from ift.solvers.draws import random_normals
 from ift.solvers.ordering import Groups
 from ift.solvers.prior import Prior, Waves
 from ift.solvers.response import Response
-from ift.spaces.devices import ones_at
+from ift.spaces.devices import full_at
 from ift.spaces.reductions import largest, least
 
 SINGLE_PRECISION_RANGE = 3000.0
@@ -55,7 +55,7 @@ class Model:
     @cached_property
     def flat(self) -> Array:
         """One row: the data of a signal that is 1 everywhere."""
-        return self.response.apply(ones_at(self.home, self.prior.size))
+        return self.response.apply(full_at(self.home, (1, self.prior.size), 1))
 
     @cached_property
     def uniform_weight(self) -> float | None:

@@ -12,7 +12,7 @@ import numpy as np
 from ift.runtime import Array
 from ift.solvers.cells import Cells
 from ift.solvers.sparse import SparseProduct
-from ift.spaces.devices import Constant, ones_at, to_host
+from ift.spaces.devices import Constant, full_at, to_host
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -57,10 +57,10 @@ class Readout(ABC):
         return self.with_entries(abs(self.entries))
 
     def row_sums(self, home: Array | None = None) -> Array:
-        return self.apply(ones_at(home, self.shape[1]))[0, :]
+        return self.apply(full_at(home, (1, self.shape[1]), 1))[0, :]
 
     def column_sums(self, home: Array | None = None) -> Array:
-        return self.transpose(ones_at(home, self.shape[0]))[0, :]
+        return self.transpose(full_at(home, (1, self.shape[0]), 1))[0, :]
 
     def cell_weights(self, home: Array | None = None) -> Array:
         """The weight of the data, shared out among the cells that they read."""

@@ -17,7 +17,7 @@ from ift.solvers.likeness import likenesses
 from ift.solvers.model import Model
 from ift.spaces.arrays import chunks, compact
 from ift.spaces.bins import Bins
-from ift.spaces.devices import namespace, ones_at, placed
+from ift.spaces.devices import full_at, namespace, placed
 
 # Relative errors of the standard deviation: over all cells, and in all but the worst 1% of them.
 _RMS_ERROR, _WORST_ERROR = 0.032, 0.065
@@ -41,7 +41,7 @@ def sampled_variance(
     `draw` is told the sizes of all batches of a round at once, and gives the batches.
     """
     groupings = [_Grouping(*likeness) for likeness in likenesses(model)]
-    total = 0 * ones_at(model.home, model.prior.size)[0, :]
+    total = full_at(model.home, (model.prior.size,), 0)
     count, wanted = 0, min(_FIRST_SAMPLES, most)
     with progress_bar("error bars", wanted) as bar:
         while True:

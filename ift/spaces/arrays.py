@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ift.runtime import Array
-from ift.spaces.devices import is_complex, namespace, on_device, placed, to_host
+from ift.spaces.devices import as_dtype, is_complex, namespace, on_device, placed, to_host
 
 ArrayMap = Callable[[Array], Array]
 
@@ -66,6 +66,13 @@ def gathered(table: Array, index: Array) -> Array:
     if not on_device(index):
         return to_host(table).take(index)
     return reshaped(namespace(index).take(placed(table, index), flat(index)), index.shape)
+
+
+def interpolated(table: Array, place: Array) -> Array:
+    """Linearly between the rows of a host's table, for places from 0 to before its last."""
+    row = as_dtype(place, np.intp)
+    slopes = gathered(np.diff(table), row)
+    return gathered(table, row) + slopes * (place - namespace(place).trunc(place))
 
 
 def clipped(array: Array, low: Any, high: Any) -> Array:
@@ -184,10 +191,13 @@ def describe_bad(bad: Array, values: Array, what: str) -> str:
     )
 
 
-def refuse(bad: Array, values: Array, what: str, error: type[Exception] = ValueError) -> None:
-    """Raises an error that describes the `bad` values, if there are any."""
+def refuse(
+    bad: Array, values: Array, shape: tuple[int, ...], what: str, error: type = ValueError
+) -> None:
+    """Raises an error that describes any `bad` values. Both arrays broadcast to `shape`."""
     if namespace(bad).any(bad) if on_device(bad) else bad.any():
-        raise error(describe_bad(np.broadcast_to(to_host(bad), values.shape), values, what))
+        bad, values = (np.broadcast_to(to_host(array), shape) for array in (bad, values))
+        raise error(describe_bad(bad, values, what))
 
 
 def sphere_area(ndim: int) -> float:

@@ -65,12 +65,10 @@ def placed(values: Any, like: Any) -> Any:
     return namespace(like).asarray(np.asarray(to_host(values)), device=like.device)
 
 
-def ones_at(home: Any, size: int, dtype: DTypeLike = float) -> Array:
-    """One row of ones."""
-    if not on_device(home):
-        return np.ones((1, size), dtype)
+def full_at(home: Any, shape: tuple[int, ...], value: float) -> Array:
+    """Doubles that all have this value."""
     xp = namespace(home)
-    return xp.ones((1, size), dtype=getattr(xp, np.dtype(dtype).name), device=home.device)
+    return xp.full(shape, value, dtype=xp.float64, device=home.device if on_device(home) else None)
 
 
 def dtype_of(array: Any) -> np.dtype:

@@ -16,7 +16,7 @@ from ift.spaces import fft
 from ift.spaces.arrays import (
     ArrayMap,
     cut,
-    gathered,
+    interpolated,
     last_axes,
     length_of,
     outer,
@@ -215,7 +215,7 @@ class MirroredModes(Modes):
         if highest / spacing > self.size / 4:
             return super().look_up(profiles, home)
         rows = np.minimum(spacing * np.arange(highest / spacing + 2), highest)
-        return gathered(evaluate(profiles[0], rows), as_dtype(k / spacing + 0.5, np.intp))
+        return interpolated(evaluate(profiles[0], rows), k / spacing)
 
     def filter(self, power: Array, dtype: type = np.float64) -> ArrayMap:
         *others, last = axes = last_axes(len(self.cells))

@@ -84,7 +84,7 @@ class Modes(ABC):
         return outer(evaluate(f, k) for f, k in zip(profiles, self.wavenumbers, strict=True))
 
     def look_up(self, profiles: Sequence[Profile], home: Array | None) -> Array:
-        """`evaluate` at `home`, but only as closely as a preconditioner needs."""
+        """`evaluate` at `home`; for many waves, perhaps from a fine table of each function."""
         return placed(self.evaluate(profiles), home)
 
     def wavenumbers_at(self, home: Array | None) -> list[Array]:

@@ -57,7 +57,7 @@ def quantiles(array: Array, *shares: float) -> list[float]:
     return [float(some[min(int(share * len(some)), len(some) - 1)]) for share in shares]
 
 
-def row_dots(a: Array, b: Array) -> list[float]:
+def row_products(a: Array, b: Array) -> list[float]:
     """The scalar product of each pair of rows."""
     if on_device(a):
         return _by_row(namespace(a).sum, a * b)
@@ -66,7 +66,7 @@ def row_dots(a: Array, b: Array) -> list[float]:
 
 def row_dot(a: Array, b: Array) -> Array:
     """The same, as a column."""
-    return np.array(row_dots(a, b))[:, None]
+    return np.array(row_products(a, b))[:, None]
 
 
 def row_norm(a: Array) -> Array:

@@ -40,7 +40,7 @@ def checked_spectrum(spectrum: Profile) -> Profile:
     def power_at(k: Array) -> Array:
         power = evaluate(spectrum, k, "spectrum")
         if least(power) >= 0:
-            return power
+            return power.copy()
         allowance = max(_ROUNDING * power.max(), np.finfo(float).eps * (power.max() <= 0))
         _refuse(power < -allowance, power, k, "the spectrum must not be negative", "k")
         return np.maximum(power, 0.0)

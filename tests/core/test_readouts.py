@@ -114,6 +114,23 @@ def test_a_filter_within_some_rings_is_the_whole_filter_there(sky):
     assert_allclose(found, seen * modes.synthesize(power * modes.project(values)), atol=1e-12)
 
 
-def test_a_table_gives_the_spectrum_of_a_large_grid_to_two_per_cent():
+def test_a_table_gives_the_spectrum_of_a_large_grid():
     modes, spectra = ift.RGSpace((400, 500)).eigenmodes, [lambda k: (1 + k**2) ** -2]
-    assert_allclose(modes.look_up(spectra, None), modes.evaluate(spectra), rtol=0.02)
+    assert_allclose(modes.look_up(spectra, None), modes.evaluate(spectra), rtol=3e-4)
+
+
+def test_a_covariance_keeps_its_own_copy_of_a_stored_spectrum():
+    stored = np.ones(36)
+    S = ift.Covariance(ift.HPSpace(2), lambda l: stored)
+    stored *= -100
+    assert_allclose(S.diagonal().values, 36 / (4 * np.pi))
+
+
+def test_messages_count_the_cells_that_one_number_stands_for():
+    space = ift.RGSpace((3, 4))
+    with pytest.raises(ift.SolveError, match=r"12 of 12 entries .* at index \(0, 0\)"):
+        _ = (0 * ift.Identity(space)).inverse
+    with pytest.raises(ValueError, match="12 of 12 values of σ"):
+        ift.Noise(space, -1)
+    with pytest.raises(TypeError, match="not a batch"):
+        ift.Noise(space, np.broadcast_to(2.0, (5, 3, 4)))

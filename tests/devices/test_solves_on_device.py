@@ -125,6 +125,17 @@ def test_the_sphere_goes_through_the_host(send, fetch):
     assert distance(fetch(wiener(send(data)).values), wiener(data)) < 1e-3
 
 
+def test_resolve_takes_noise_from_a_device(send):
+    space, rng = ift.RGSpace((8, 8), origin=-0.5), np.random.default_rng(0)
+    R, sigma = ift.Interferometer(space, rng.uniform(-2, 2, (60, 2))), rng.uniform(0.04, 0.06, 60)
+    data = R(1.0) + ift.Noise(R.target, sigma).sample(1)
+    found, expected = (
+        ift.Resolve(R, ift.Noise(R.target, given), points=False)(data)
+        for given in (send(sigma), sigma)
+    )
+    assert_allclose(found.values, expected.values)
+
+
 def test_estimators_of_the_host_take_data_from_a_device(send):
     space = ift.RGSpace((16, 16), 1.0)
     data = ift.SourceModel(space)([8.0, 8.0, 6.0, 1.5]) + ift.Noise(space, 1.0).sample(0)

@@ -61,7 +61,8 @@ class Resolve(Estimator):
         super().__init__(R.target, R.domain)
         self._model = sky_prior(R.domain, S)
         require_same(self._model.space, R.domain, "S must lie on the response's domain")
-        self._R, self._weights = R, Noise(R.target, np.sqrt(N.entries)).sigma.values ** -2.0
+        sigma = Noise(R.target, np.sqrt(N.diagonal().values)).sigma
+        self._R, self._weights = R, sigma.values**-2.0
         self._points, self._infer_noise = points, infer_noise
         self._wcs, self._max_iterations = wcs, max_iterations
 
