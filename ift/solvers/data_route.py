@@ -22,6 +22,8 @@ _STEPS_BEFORE_RESCUE = 300
 _SMALL_VARIANCE = 0.1
 # In steps with local means: the neighbour factor's set-up, and its solve for each digit.
 _SET_UP_STEPS, _STEPS_PER_DIGIT = 60, 10
+# The slowest row of a batch takes longer than the trial's one, and to start again costs still more.
+_LEEWAY_AFTER_TRIAL = 2
 
 Preconditioner = Callable[[WorkingModel], ArrayMap | None]
 
@@ -49,7 +51,8 @@ class DataRoute(Route):
     def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
         if self._local_means is not None:
             with suppress(SolveError):
-                return self._with_local_means(data, tolerance, offset)
+                leeway = 1 if self._lessons else _LEEWAY_AFTER_TRIAL
+                return self._with_local_means(data, tolerance, offset, leeway)
             if self._lessons is not None:
                 self._lessons.local_means_drag = True
 
@@ -99,7 +102,9 @@ class DataRoute(Route):
             self._forms[dtype] = working, LocalMeans.of(working)
         return self._forms[dtype]
 
-    def _with_local_means(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
+    def _with_local_means(
+        self, data: Array, tolerance: float, offset: Array | float, leeway: float = 1
+    ) -> Solution:
         def local_means(working: WorkingModel) -> ArrayMap | None:
             means = self._form(working.dtype)[1]
             return means.precondition if means else None
@@ -108,7 +113,7 @@ class DataRoute(Route):
         # The neighbours are only a rough match for a blur, and without them there is nothing.
         stencils = self.model.response.stencils
         patience *= 2 if stencils and stencils.gains else 1
-        steps = int(patience) if has_neighbours(self.model) else MAX_ITERATIONS
+        steps = int(leeway * patience) if has_neighbours(self.model) else MAX_ITERATIONS
         return self._iterate(data, tolerance, offset, local_means, steps)
 
     @blas_threads()
