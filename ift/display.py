@@ -9,7 +9,7 @@ import numpy as np
 
 from ift.runtime import Array
 
-Facts = dict[str, Any]
+type Facts = dict[str, Any]
 
 _MOST_ROWS = 20
 

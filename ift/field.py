@@ -1,7 +1,5 @@
 """Fields: values on the cells of a space."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from functools import partial

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Seed: TypeAlias = int | np.random.Generator | None
-T = TypeVar("T")
+type Array = NDArray[Any]
+type Seed = int | np.random.Generator | None
 
 # Below this many elements, waking a second thread costs more than it saves.
 _THREADED_SIZE, _THREADED_MATRIX = 1 << 15, 1 << 21
@@ -57,7 +56,7 @@ def threads_for(size: int) -> int:
     return _threads if size >= _THREADED_SIZE and is_alone else 1
 
 
-def in_threads(
+def in_threads[T](
     function: Callable[[Any], T], jobs: Iterable[Any], size: int = _THREADED_SIZE
 ) -> list[T]:
     """An ordered map of large array operations, with the threads for a whole job of this `size`."""
@@ -86,7 +85,7 @@ def in_threads(
     return results
 
 
-def _next_of(queue: deque[T]) -> T | None:
+def _next_of[T](queue: deque[T]) -> T | None:
     try:
         return queue.popleft()
     except IndexError:

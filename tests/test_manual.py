@@ -20,7 +20,7 @@ PAGES = {
     for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 }
 # These install or open things. What they do for ift itself, .ci/run does too.
-SET_UP = {"python3", "source", "pip", "pytest", "jupyter", "jupytext"}
+SET_UP = {"python3.14", "source", "pip", "pytest", "jupyter", "jupytext"}
 
 
 def blocks(text):

@@ -70,7 +70,7 @@ def d3po(file: Path, output: Path, overwrite: bool, seed: int, **reading: Any) -
     finish(output, summary)
 
 
-def _write(folder: Path, found: "PhotonPosterior", photons: "PhotonMap") -> None:
+def _write(folder: Path, found: PhotonPosterior, photons: PhotonMap) -> None:
     import numpy as np
 
     dataset = photons.dataset

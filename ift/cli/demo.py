@@ -49,7 +49,7 @@ def demo(output: Path, overwrite: bool, seed: int) -> None:
     finish(output, summary)
 
 
-def _cases(rng: Any) -> dict[str, tuple["Space", Any, "Array"]]:
+def _cases(rng: Any) -> dict[str, tuple[Space, Any, Array]]:
     """For each geometry: the space, a spectrum of about unit variance, and the cells seen."""
     line, plane, sphere = ift.RGSpace(256), ift.RGSpace((48, 48)), ift.HPSpace(8)
     (t,), (y, x), (theta, _) = line.coordinates(), plane.coordinates(), sphere.coordinates()
@@ -63,8 +63,8 @@ def _cases(rng: Any) -> dict[str, tuple["Space", Any, "Array"]]:
 
 
 def _observe_and_infer(
-    space: "Space", spectrum: Any, seen: "Array", rng: Any
-) -> tuple[Any, Any, "Posterior"]:
+    space: Space, spectrum: Any, seen: Array, rng: Any
+) -> tuple[Any, Any, Posterior]:
     import numpy as np
 
     from ift.io import Dataset

@@ -136,7 +136,7 @@ def _is_too_large(file: Path, hdu: str | None) -> bool:
         return False  # It is no image, and `_read` says what else it is.
 
 
-def _read(file: Path, given: dict[str, Any]) -> "Dataset":
+def _read(file: Path, given: dict[str, Any]) -> Dataset:
     from ift.inference.detection.sky import FEWEST_DATA, padding
 
     dataset = ift.read(file, **{name: given[name] for name in ("sigma", "mask", "hdu")})
@@ -154,7 +154,7 @@ def _read(file: Path, given: dict[str, Any]) -> "Dataset":
     return dataset
 
 
-def _detector(dataset: "Dataset", given: dict[str, Any]) -> tuple[Any, "Sky", dict[str, Any]]:
+def _detector(dataset: Dataset, given: dict[str, Any]) -> tuple[Any, Sky, dict[str, Any]]:
     """Estimate what is not given, and say what was chosen."""
     import numpy as np
 
@@ -174,7 +174,7 @@ def _detector(dataset: "Dataset", given: dict[str, Any]) -> tuple[Any, "Sky", di
     return detector, sky, {**chosen, **ranges}
 
 
-def _write(folder: Path, found: "Detections", dataset: "Dataset") -> None:
+def _write(folder: Path, found: Detections, dataset: Dataset) -> None:
     write_detections(folder, found.catalog)
     ift.plot(found, folder / "summary.png", data=dataset, title=Path(dataset.source).name)
     for name in _MAPS:
@@ -182,5 +182,5 @@ def _write(folder: Path, found: "Detections", dataset: "Dataset") -> None:
     ift.save(found, folder / "result.npz", samples=0)
 
 
-def _save_map(folder: Path, name: str, field: Any, dataset: "Dataset") -> None:
+def _save_map(folder: Path, name: str, field: Any, dataset: Dataset) -> None:
     ift.save(field, folder / (name + dataset.form.suffix), like=dataset, name=name)

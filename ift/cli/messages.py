@@ -27,7 +27,7 @@ class FriendlyGroup(click.Group):
             with interruptible(), warnings.catch_warnings():
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
-        except (click.exceptions.Exit, click.Abort, BrokenPipeError):
+        except click.exceptions.Exit, click.Abort, BrokenPipeError:
             raise
         except MemoryError as error:
             raise click.ClickException("out of memory: try a smaller --shape") from error

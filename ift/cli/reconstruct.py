@@ -80,14 +80,14 @@ def reconstruct(
     finish(output, summary)
 
 
-def _given_noise(dataset: "Dataset") -> str:
+def _given_noise(dataset: Dataset) -> str:
     assert dataset.sigma is not None
     sigma = dataset.sigma[dataset.seen]
     low, high = sigma.min(), sigma.max()
     return f"sigma = {low:.3g}" if low == high else f"sigma from {low:.3g} to {high:.3g}"
 
 
-def _check_size(dataset: "Dataset") -> None:
+def _check_size(dataset: Dataset) -> None:
     values = dataset.values[dataset.seen]
     if len(values) < FEWEST_DATA:
         raise ValueError(

@@ -93,7 +93,7 @@ def resolve(
     finish(output, summary)
 
 
-def _describe(visibilities: "Visibilities") -> dict[str, Any]:
+def _describe(visibilities: Visibilities) -> dict[str, Any]:
     """Say what was read and what will be imaged, and return it for the summary."""
     from ift.io.visibilities import angle_text
 

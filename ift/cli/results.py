@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MOST_CELLS = 1 << 24
 
 
-def refuse_past(most_cells: int, dataset: "Dataset", remedy: str = "") -> None:
+def refuse_past(most_cells: int, dataset: Dataset, remedy: str = "") -> None:
     """Refuse a result that would be too large to compute."""
     if dataset.space.size > most_cells:
         raise ValueError(
@@ -25,20 +25,20 @@ def refuse_past(most_cells: int, dataset: "Dataset", remedy: str = "") -> None:
         )
 
 
-def check_cells(dataset: "Dataset") -> None:
+def check_cells(dataset: Dataset) -> None:
     """For the commands that take --shape."""
     refuse_past(MOST_CELLS, dataset, "give a smaller --shape")
 
 
-def result_names(dataset: "Dataset", maps: Iterable[str] = ("mean", "std")) -> list[str]:
+def result_names(dataset: Dataset, maps: Iterable[str] = ("mean", "std")) -> list[str]:
     """The files that `write_result` writes."""
     return [*(name + dataset.form.suffix for name in maps), "result.npz", "summary.png"]
 
 
 def write_result(
     folder: Path,
-    posterior: "Posterior",
-    dataset: "Dataset",
+    posterior: Posterior,
+    dataset: Dataset,
     maps: Iterable[str] = ("mean", "std"),
 ) -> None:
     """The posterior's fields named in `maps` in the input's form, all of it, and its picture."""
@@ -49,7 +49,7 @@ def write_result(
     ift.plot(posterior, folder / "summary.png", data=dataset, title=Path(dataset.source).name)
 
 
-def describe_input(dataset: "Dataset") -> dict[str, Any]:
+def describe_input(dataset: Dataset) -> dict[str, Any]:
     """Say what was read, and return it for the summary."""
     used, left_out = int(dataset.seen.sum()), int((~dataset.seen).sum())
     coordinates = [axis.name for axis in reversed(dataset.axes)]
@@ -86,7 +86,7 @@ def describe_space(space: Any) -> dict[str, Any]:
     return {"type": type(space).__name__, **space.parameters()}
 
 
-def describe_fit(posterior: "Posterior") -> dict[str, Any]:
+def describe_fit(posterior: Posterior) -> dict[str, Any]:
     """The posterior's numbers, for the summary."""
     names = ("noise", "log_evidence", "log_evidence_error", "converged")
     return {name: getattr(posterior, name) for name in names}

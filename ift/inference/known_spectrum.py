@@ -19,7 +19,7 @@ class KnownSpectrum(SpectrumModel):
     covariance: Covariance
 
     @classmethod
-    def of(cls, S: LinearOperator, offset_variance: float) -> "KnownSpectrum":
+    def of(cls, S: LinearOperator, offset_variance: float) -> KnownSpectrum:
         if not isinstance(S, Covariance):
             raise TypeError("S must be an ift.Covariance; for other priors, use ift.infer")
         return cls(S.domain, S.waves.modes, (), (), offset_variance, S)

@@ -4,8 +4,6 @@ Every method takes an array of predictions of shape `batch + data.space.shape`, 
 datum. A prediction that the data rule out has infinite energy.
 """
 
-from __future__ import annotations
-
 import copy
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -111,7 +109,7 @@ class GaussianLikelihood(Likelihood):
 
     def simulate(self, prediction: Array, rng: Seed) -> Array:
         draw = np.random.default_rng(rng).standard_normal
-        white = draw(np.shape(prediction))
+        white: Array = draw(np.shape(prediction))
         if self.data.space.is_complex:
             white = white + 1j * draw(white.shape)
         return prediction + white / np.sqrt(self._precision)

@@ -4,8 +4,6 @@ With x = K⁻¹ d, the gradient of ln p(d) by the power in a wave is ½ (found �
 Bᵀ x in that wave, less what data drawn from the model would give.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from copy import copy
@@ -160,7 +158,7 @@ class Marginal:
 
     @cached_property
     def gradient(self) -> Array:
-        excess = list(map(np.subtract, self.found, self.expected))
+        excess = list(map(np.subtract, self.found, self.expected, strict=True))
         gradient = self.spectrum.pull_back(self.parameters, excess) / 2
         if self.unknown:
             noise_excess = self._x[0, :] ** 2 - self._traces[1]

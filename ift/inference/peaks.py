@@ -1,7 +1,7 @@
 """Finds peaks that a smooth spectrum misses, such as the seasons in a time series."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,6 +73,6 @@ def _scan(point: Marginal, factor: int, bands: Bands) -> Iterator[_Candidate]:
         width *= 1.5
 
 
-def _log_odds(excess: Array | float, freedom: Array | float, trials: float) -> Array:
+def _log_odds(excess: Array | float, freedom: Array | float, trials: float) -> Any:
     """The gain in ln L from fitting the variance of `freedom` numbers, less the search's cost."""
     return freedom / 2 * (excess - 1 - np.log(excess)) - np.log(trials)

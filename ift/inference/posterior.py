@@ -16,7 +16,7 @@ from ift.spaces import Spectrum
 from ift.spaces.arrays import batch_of, reshaped
 from ift.spaces.devices import home_of, namespace, placed
 
-Spectra = Spectrum | tuple[Spectrum, ...] | None
+type Spectra = Spectrum | tuple[Spectrum, ...] | None
 ONE_SIGMA = 0.6827
 
 

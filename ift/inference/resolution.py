@@ -1,7 +1,5 @@
 """Whether a result depends on its grid."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any

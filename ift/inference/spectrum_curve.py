@@ -1,9 +1,7 @@
 """An unknown power spectrum of one wavenumber: a smooth curve in ln k, plus any peaks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -82,7 +80,8 @@ class SpectrumCurve:
 
     def power(self, parameters: Array, k: Array) -> Array:
         first, weights = self._spline_weights(k)
-        smooth = np.exp(sum(parameters[first + i] * weight for i, weight in enumerate(weights)))
+        terms = (parameters[first + i] * weight for i, weight in enumerate(weights))
+        smooth: Array = np.exp(reduce(np.add, terms))
         return smooth + sum(bump for bump, _, _ in self._bumps(parameters, k))
 
     def derivatives(self, parameters: Array, k: Array) -> Array:

@@ -1,7 +1,5 @@
 """An unknown stationary covariance on any space: one spectrum for each factor, and an offset."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -111,7 +109,9 @@ class SpectrumModel:
         waves = self._waves(parameters)
 
         def nearby(home: Array | None) -> Waves:
-            spectra = map(partial, (c.power for c in self.curves), self._split(parameters))
+            spectra = map(
+                partial, (c.power for c in self.curves), self._split(parameters), strict=True
+            )
             nearest = waves.on_eigenmodes(self.space, list(spectra), home)
             return nearest.with_offset(self.offset_variance)
 
@@ -132,7 +132,9 @@ class SpectrumModel:
 
     def pull_back(self, parameters: Array, band_sums: list[Array]) -> Array:
         """From a gradient by the power in each band to the gradient by the parameters."""
-        return np.concatenate([[], *map(np.matmul, self._derivatives(parameters), band_sums)])
+        return np.concatenate(
+            [[], *map(np.matmul, self._derivatives(parameters), band_sums, strict=True)]
+        )
 
     def power_derivatives(self, parameters: Array) -> Iterator[Array]:
         """The derivative of the power by each parameter in turn."""

@@ -7,6 +7,7 @@ import numpy as np
 from ift.runtime import Array
 
 _EPOCH = np.datetime64("1970-01-01", "us")
+_MONTH = np.timedelta64(1, "M")
 _DAY = np.timedelta64(86_400_000_000, "us")
 
 
@@ -29,7 +30,7 @@ class Axis:
             return _EPOCH + coordinates * _DAY
         whole = np.floor(coordinates)
         month = whole.astype(int).astype("datetime64[M]")
-        start, end = month.astype("datetime64[us]"), (month + 1).astype("datetime64[us]")
+        start, end = month.astype("datetime64[us]"), (month + _MONTH).astype("datetime64[us]")
         return start + (coordinates - whole) * (end - start)
 
 

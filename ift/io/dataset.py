@@ -50,7 +50,7 @@ class Dataset:
     quantity: str = "value"
     unit: str = ""
     frame: str = ""
-    wcs: "WCS | None" = None
+    wcs: WCS | None = None
 
     def __repr__(self) -> str:
         return f"Dataset({self.source}: {self.quantity!r}, {self.seen.sum()} data, {self.space})"
@@ -89,11 +89,11 @@ class Dataset:
         """The noise covariance of `data`, or None if no sigma was given."""
         return None if self.sigma is None else Noise(self.response.target, self.sigma[self.seen])
 
-    def masked(self, keep: Array) -> "Dataset":
+    def masked(self, keep: Array) -> Dataset:
         """Without the values where `keep` is zero or NaN."""
         return replace(self, values=np.where(np.nan_to_num(keep) != 0, self.values, np.nan))
 
-    def with_sigma(self, sigma: float | Array) -> "Dataset":
+    def with_sigma(self, sigma: float | Array) -> Dataset:
         """With this standard deviation of the noise, which must be positive wherever data are."""
         if np.ndim(sigma) == 0:
             require_positive(sigma, "sigma")

@@ -41,7 +41,7 @@ def parse_date(cell: str, date_format: str) -> datetime | None:
         else:
             moment = datetime.strptime(cell, date_format)
         return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    except (ValueError, OverflowError, re.error):
+    except ValueError, OverflowError, re.error:
         return None
 
 

@@ -85,7 +85,7 @@ def _reusable(original: fits.Header) -> fits.Header:
     for card in original.copy(strip=True).cards:
         try:
             card.verify("silentfix+exception")
-        except (fits.VerifyError, ValueError):
+        except fits.VerifyError, ValueError:
             continue
         if card.keyword not in _STALE and re.fullmatch(r"[\w .-]*", card.keyword):
             header.append(card, end=True)
@@ -100,7 +100,7 @@ def sky_wcs(hdus: fits.HDUList, index: int, source: str) -> WCS | None:
         return None
     try:
         wcs = WCS(header, hdus, naxis=2)
-    except (ValueError, KeyError, MemoryError):
+    except ValueError, KeyError, MemoryError:
         # wcslib reports some faulty headers as MemoryError.
         warnings.warn(f"{source} has a faulty WCS, so positions are in pixels", stacklevel=2)
         return None

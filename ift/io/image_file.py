@@ -43,7 +43,7 @@ class ImageFile:
         self._lines = [range(length) for length in stored]
 
     @classmethod
-    def named(cls, name: str, beside: "ImageFile") -> Self:
+    def named(cls, name: str, beside: ImageFile) -> Self:
         """A mask or a map of σ: FILE, FILE[HDU], or an HDU of the file that it lies `beside`."""
         file, part = file_and_part(name)
         if not file.is_file() and not is_map_file(file) and beside._index is not None:

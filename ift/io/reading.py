@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from ift.runtime import Array
 from ift.spaces import HPSpace, RGSpace
 
 # A number, an array, a file, "FILE[PART]", or a column or HDU of the data's own file.
-Companion: TypeAlias = float | Array | str | os.PathLike[str]
+type Companion = float | Array | str | os.PathLike[str]
 
 _FITS_NAME = re.compile(r".*\.(fits?|fts|fz|uvfits)(\.(gz|bz2))?", re.IGNORECASE)
 _NOT_READ = {

@@ -167,7 +167,7 @@ def _radians(fov: Any) -> float:
     text = fov.replace("µ", "u").replace("μ", "u").lower() if isinstance(fov, str) else fov
     try:
         radians = float(units.Quantity(text).to_value("rad"))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         radians = np.nan
     if not 0 < radians < np.inf:
         raise ValueError(

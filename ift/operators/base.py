@@ -1,7 +1,5 @@
 """Maps from fields to fields, linear or not."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -87,7 +87,9 @@ class Interferometer(LinearOperator):
         space = self.domain
         index = (positions - space.origin) / space.distances - 0.5
         index = np.clip(index, -0.5, np.subtract(space.shape, 0.5))
-        stencil = product_stencil(map(_point_stencil, index.T, space.shape, self._bands))
+        stencil = product_stencil(
+            map(_point_stencil, index.T, space.shape, self._bands, strict=True)
+        )
         # The point is seen through the beam at its own place, not at that of each cell.
         beams = map_coordinates(self._beam_spline, index.T, mode="reflect", prefilter=False)
         weights = stencil.weights * beams[:, None] / self._gain.ravel()[stencil.cells]

@@ -112,5 +112,5 @@ class _Coordinates:
         rows = rows[:, :size] + 1j * rows[:, size:] if self._is_complex else rows
         return reshaped(rows, (-1, *self._space.shape)) / self._scale.like(rows)
 
-    def wrap(self, function: ArrayMap, source: "_Coordinates") -> ArrayMap:
+    def wrap(self, function: ArrayMap, source: _Coordinates) -> ArrayMap:
         return lambda rows: self.pack(function(source.unpack(rows)))

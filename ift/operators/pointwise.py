@@ -1,7 +1,5 @@
 """Arithmetic and functions of operators' values, cell by cell, with their derivatives."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -23,7 +21,7 @@ from ift.spaces.devices import Constant, namespace, on_device, to_host
 from ift.spaces.product import axes_after, factor_index
 from ift.spaces.ufuncs import run_formula
 
-Partial = Callable[..., Any]
+type Partial = Callable[..., Any]
 """A derivative by one argument, as a function of the result and of all the arguments."""
 
 _PARTIALS: dict[np.ufunc, tuple[Partial, ...]] = {

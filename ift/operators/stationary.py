@@ -1,7 +1,5 @@
 """A stationary Gaussian field as a function of white unknowns and of those in its spectrum."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from functools import cached_property

@@ -7,16 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from itertools import islice
-from typing import Any, Generic, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from ift.parallel import dask, worker
 from ift.runtime import Seed
 
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
-Executor: TypeAlias = Any
+type Executor = Any
 """A `concurrent.futures.Executor`, a Dask `Client`, a pool with an ordered `map`, or None."""
 
 # A function under this many bytes goes with every task, which is quicker than asking who has it.
@@ -32,13 +30,13 @@ def checked_executor(executor: Executor) -> Executor:
     raise TypeError(f"executor takes a concurrent.futures.Executor or None, not {executor!r}")
 
 
-def seeded(pieces: Iterable[Piece], rng: np.random.Generator) -> list[tuple[Piece, Seed]]:
+def seeded[Piece](pieces: Iterable[Piece], rng: np.random.Generator) -> list[tuple[Piece, Seed]]:
     """Each piece with a seed of its own, so that its result does not depend on who computes it."""
     pieces = list(pieces)
     return list(zip(pieces, rng.integers(2**63, size=len(pieces)).tolist(), strict=True))
 
 
-class Spread(Generic[Piece, Result]):
+class Spread[Piece, Result]:
     """In `with Spread(function, executor) as spread`, `spread.map(pieces)` is `map(function, …)`.
 
     Without an executor, that is all that it is.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, TypeAlias, cast, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,7 +12,7 @@ from ift.runtime import Array
 from ift.spaces import DataSpace, Space
 from ift.text import printable
 
-Panel: TypeAlias = Callable[[Figure, SubplotSpec], Axes]
+type Panel = Callable[[Figure, SubplotSpec], Axes]
 """Draws one pair of axes in a place of a figure, and returns them for further drawing."""
 
 

@@ -32,14 +32,14 @@ class Draws(NamedTuple):
     half: Array
 
     @classmethod
-    def alternating(cls, points: Array, log_l: Array, start: int = 0) -> "Draws":
+    def alternating(cls, points: Array, log_l: Array, start: int = 0) -> Draws:
         return cls(points, log_l, (start + np.arange(len(points))) % 2)
 
     @classmethod
-    def join(cls, parts: list["Draws"]) -> "Draws":
+    def join(cls, parts: list[Draws]) -> Draws:
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def take(self, selection: Array | slice) -> "Draws":
+    def take(self, selection: Array | slice) -> Draws:
         return Draws(*(column[selection] for column in self))
 
 

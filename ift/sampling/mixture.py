@@ -26,7 +26,7 @@ class Components(NamedTuple):
     axes: Array
 
     @classmethod
-    def join(cls, groups: list["Components"], shares: Array) -> "Components":
+    def join(cls, groups: list[Components], shares: Array) -> Components:
         scaled = [g._replace(shares=s * g.shares) for g, s in zip(groups, shares, strict=True)]
         return cls(*(np.concatenate(column) for column in zip(*scaled, strict=True)))
 
@@ -46,7 +46,7 @@ class _Part:
         self.entropy = self.mass * (np.log(self.factor.diagonal()).sum() - math.log(self.mass))
 
     @cached_property
-    def cut(self) -> tuple[float, list["_Part"]]:
+    def cut(self) -> tuple[float, list[_Part]]:
         """The worth, and the halves, of a cut across the long axis: as given, or standardised."""
         best: tuple[float, list[_Part]] = (0.0, [])
         ndim = self.points.shape[1]

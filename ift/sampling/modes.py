@@ -63,7 +63,7 @@ class Partition:
         points, log_l, modes = self._with(draws, modes)
         for mode in range(len(self)):
             own = np.flatnonzero(modes == mode)
-            best = own[log_l[own].argmax()]
+            best = int(own[log_l[own].argmax()])
             higher = np.flatnonzero(log_l > log_l[best])
             if len(higher) and best not in self._tested:
                 self._tested.add(best)

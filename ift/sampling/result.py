@@ -116,7 +116,7 @@ class NestedResult(WeightedSamples):
     names: list[str]
 
     @classmethod
-    def from_modes(cls, modes: list[Mode], **others: Any) -> "NestedResult":
+    def from_modes(cls, modes: list[Mode], **others: Any) -> NestedResult:
         """The result whose posterior is the sum of those of `modes`."""
         shares = normalised(np.array([mode.log_z for mode in modes]))
         return cls(
@@ -164,7 +164,7 @@ class NestedResult(WeightedSamples):
         return {"run": run, "n_modes": len(self.modes), **meta}, arrays
 
     @classmethod
-    def from_arrays(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> "NestedResult":
+    def from_arrays(cls, meta: dict[str, Any], arrays: dict[str, Array]) -> NestedResult:
         def contents(name: str) -> dict[str, Any]:
             prefix = f"{name}."
             own = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}

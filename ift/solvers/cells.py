@@ -1,7 +1,5 @@
 """A choice among the cells of a flattened space, and the ways between those and all of them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ift.runtime import Array

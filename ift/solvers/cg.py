@@ -63,13 +63,15 @@ def conjugate_gradient(
     with progress_bar("solving") as bar:
         for iteration in range(1, max_iterations + 1):
             product, image = apply(direction)
-            step = _column(map(_Row.step, rows, row_products(direction, product)), rhs)
+            curvatures = row_products(direction, product)
+            step = _column(map(_Row.step, rows, curvatures, strict=True), rhs)
             answer = answer + step * image
             x += step * direction
             residual -= step * product
 
             preconditioned = precondition(residual) if precondition else residual
-            turn = _column(map(_Row.turn, rows, row_products(residual, preconditioned)), rhs)
+            energies = row_products(residual, preconditioned)
+            turn = _column(map(_Row.turn, rows, energies, strict=True), rhs)
             landmark = _next_landmark(rows, answer, landmark)
             accurate = [
                 row.error <= tolerance * math.sqrt(square)

@@ -25,7 +25,7 @@ _SET_UP_STEPS, _STEPS_PER_DIGIT = 60, 10
 # The slowest row of a batch takes longer than the trial's one, and to start again costs still more.
 _LEEWAY_AFTER_TRIAL = 2
 
-Preconditioner = Callable[[WorkingModel], ArrayMap | None]
+type Preconditioner = Callable[[WorkingModel], ArrayMap | None]
 
 
 class DataRoute(Route):

@@ -61,7 +61,7 @@ class GaussianSolver:
         self._elsewhere: list[GaussianSolver] = []
         self.tolerance = checked_tolerance(tolerance, TOLERANCE)
 
-    def beside(self, array: Array) -> "GaussianSolver":
+    def beside(self, array: Array) -> GaussianSolver:
         """The same solver, with its home where `array` lies."""
         for solver in self, *self._elsewhere:
             if same_place(solver.model.home, array):

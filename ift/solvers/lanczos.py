@@ -30,7 +30,9 @@ def log_quadratic_form(apply: ArrayMap, probes: Array, accuracy: float) -> Array
         if step == next_check:
             previous = estimate
             tridiagonals = np.hstack(diagonal), np.hstack(beside[1:-1])
-            estimate = norms[:, 0] ** 2 * np.array(list(map(_gauss_rule, *tridiagonals)))
+            estimate = norms[:, 0] ** 2 * np.array(
+                list(map(_gauss_rule, *tridiagonals, strict=True))
+            )
             if np.all(np.abs(estimate - previous) <= accuracy):
                 return estimate
             next_check = int(_CHECK_GROWTH * step)

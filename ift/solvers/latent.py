@@ -53,7 +53,7 @@ class LatentMetric:
         self._solved_columns = self._rough_part(self.columns) if len(few) else self.columns
         self._factor_marginal()
 
-    def holding(self, held: Array) -> "LatentMetric":
+    def holding(self, held: Array) -> LatentMetric:
         """The metric if the unknowns flagged in `held`, all among the few, were known."""
         if not held.any():
             return self

@@ -6,8 +6,6 @@ Beside a hole a mean misses part of its neighbourhood, so the strong large-scale
 through. Dividing the mean by the coverage that it really had removes that signal everywhere.
 """
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The signal's covariance matrix C, as the solvers see it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -82,7 +80,7 @@ class Waves:
         return Waves(self.modes, factor * self.power)
 
 
-Nearby = Callable[[Array | None], Waves]
+type Nearby = Callable[[Array | None], Waves]
 """Gives, at a home, a covariance close to C that is diagonal in the space's eigenmodes."""
 
 

@@ -1,7 +1,5 @@
 """The response matrix B, and what the solvers know of its structure."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple

@@ -140,12 +140,15 @@ class Route(ABC):
     def _log_det_terms(self, count: int, rows: slice, rng: np.random.Generator) -> Array:
         """zᵀ ln(L K Lᵀ) z for some `rows` of `count` probes, whose Σ z zᵀ is 1 on average."""
         size, factor = self.model.response.size, self._neighbours
-        whiten, back = (factor.apply, factor.transpose) if factor else (np.asarray,) * 2
         probes = probe_rows(rows, size, count, rng)
         accuracy = 1e-7 if count == size else 1e-3 * np.sqrt(size) / count
-        return log_quadratic_form(
-            lambda x: whiten(self.model.data_covariance(back(x))[0]), probes, accuracy
-        )
+
+        def whitened(x: Array) -> Array:
+            if factor is None:
+                return self.model.data_covariance(x)[0]
+            return factor.apply(self.model.data_covariance(factor.transpose(x))[0])
+
+        return log_quadratic_form(whitened, probes, accuracy)
 
     @cached_property
     def _neighbours(self) -> NeighbourFactor | None:

@@ -1,20 +1,17 @@
 """How far to step: a line search that survives overflow, and the acceleration of fixed points."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from ift.runtime import Array
-
-Point = TypeVar("Point")
 
 _MOST_TRIALS = 60
 _SUFFICIENT = 0.2
 _DEPTH = 4
 
 
-def line_search(
+def line_search[Point](
     trial: Callable[[float], tuple[float, Point]], value: float, slope: float
 ) -> tuple[float, Point] | None:
     """Shortens a step of length 1 until the value falls enough, and gives the result of `trial`.
@@ -26,7 +23,7 @@ def line_search(
         try:
             with np.errstate(all="ignore"):
                 found = trial(length)
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             length /= 10
             continue
         excess = found[0] - value - length * slope

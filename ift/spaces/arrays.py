@@ -11,7 +11,7 @@ import numpy as np
 from ift.runtime import Array
 from ift.spaces.devices import as_dtype, is_complex, namespace, on_device, placed, to_host
 
-ArrayMap = Callable[[Array], Array]
+type ArrayMap = Callable[[Array], Array]
 
 # Batches are cut to about this many numbers, which bounds memory whatever their length.
 _CHUNK_SIZE = 1 << 21

@@ -36,7 +36,7 @@ def on_device(array: Any) -> bool:
 
 
 def _find_namespace(array: Any) -> Any:
-    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+    if isinstance(array, np.ndarray | np.generic) or not hasattr(array, "__dlpack__"):
         return np
     import array_api_compat as compat
 

@@ -16,7 +16,9 @@ _MOST_PADDING, _PADDED_CELLS = 16, 1 << 20
 
 def blur_by_gain(grid: RGSpace, gain: Callable[..., Any]) -> Blur:
     """Tabulates the kernel of `gain(*k)` at every lag between two cells."""
-    k = np.meshgrid(*map(np.fft.fftfreq, _box(grid), grid.distances), indexing="ij", sparse=True)
+    k = np.meshgrid(
+        *map(np.fft.fftfreq, _box(grid), grid.distances, strict=True), indexing="ij", sparse=True
+    )
     gains = _checked(gain, k)
     if np.abs(_checked(gain, [-x for x in k]) - gains.conj()).max() > 1e-9 * np.abs(gains).max():
         raise ValueError(

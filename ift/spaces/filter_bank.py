@@ -1,11 +1,9 @@
 """Sums of a field under a few kernels, centred on every cell in turn and done tile by tile."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +15,7 @@ if TYPE_CHECKING:
     from ift.spaces.base import Space
     from ift.spaces.grid import RGSpace
 
-Kernel: TypeAlias = Callable[[Sequence[Array]], Array]
+type Kernel = Callable[[Sequence[Array]], Array]
 """A function of the offsets from its centre, with one array for each coordinate."""
 
 _TILE_CELLS = 1 << 16

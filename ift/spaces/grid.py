@@ -96,7 +96,7 @@ class RGSpace(Space):
         return GridFilterBank(self, kernels, reach)
 
     @cached_property
-    def harmonic(self) -> "FourierSpace":
+    def harmonic(self) -> FourierSpace:
         return FourierSpace(self)
 
     def to_harmonic(self, values: Array) -> Array:
@@ -128,7 +128,7 @@ class RGSpace(Space):
         centre = (np.array(self.shape) - 1) / 2
         outside = np.abs(index - centre) > centre + 0.5 + 1e-6
         self._refuse_outside(outside, positions, "positions lie")
-        return product_stencil(map(linear_stencil, index.T, self.shape, self.periodic))
+        return product_stencil(map(linear_stencil, index.T, self.shape, self.periodic, strict=True))
 
     def overlaps(self, boxes: Array) -> Any:
         corners = (boxes - self.origin) / self.distances
@@ -147,7 +147,7 @@ class RGSpace(Space):
         lengths = np.linalg.norm(ends - starts, axis=1)
         return along_lines(first, last, lengths, self.shape, self.periodic)
 
-    def refined(self, factor: int) -> "RGSpace":
+    def refined(self, factor: int) -> RGSpace:
         """The same box, with `factor` times as many cells along each axis."""
         shape, distances = np.multiply(self.shape, factor), np.divide(self.distances, factor)
         return RGSpace(shape, distances, origin=self.origin, periodic=self.periodic)
@@ -178,7 +178,7 @@ class RGSpace(Space):
 
     @property
     def _axes(self) -> list[Axis]:
-        return list(map(Axis, self.shape, self.distances, self.shape))
+        return list(map(Axis, self.shape, self.distances, self.shape, strict=True))
 
     @property
     def _is_open(self) -> list[bool]:
@@ -221,7 +221,7 @@ class FourierSpace(HarmonicSpace):
 
     @cached_property
     def wavenumbers(self) -> Array:  # type: ignore[override]
-        return length_of(map(np.fft.fftfreq, self.shape, self.grid.distances))
+        return length_of(map(np.fft.fftfreq, self.shape, self.grid.distances, strict=True))
 
     @cached_property
     def weights(self) -> Array:
@@ -232,7 +232,7 @@ class FourierSpace(HarmonicSpace):
         return self.grid
 
     def coordinates(self) -> tuple[Array, ...]:
-        k = map(np.fft.fftfreq, self.shape, self.grid.distances)
+        k = map(np.fft.fftfreq, self.shape, self.grid.distances, strict=True)
         return tuple(np.meshgrid(*k, indexing="ij"))
 
     def parameters(self) -> dict[str, Any]:

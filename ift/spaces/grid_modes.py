@@ -1,7 +1,5 @@
 """Plane waves on regular grids."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

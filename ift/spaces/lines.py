@@ -1,7 +1,5 @@
 """Sparse matrices that integrate an interpolated field along straight lines and great circles."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -48,7 +46,7 @@ def along_lines(
             # Holding the field level in the outer half cells keeps every weight positive.
             index = first[line] + (low + half * (1 + node))[:, None] * step[line]
             index = np.clip(index, lowest, highest)
-            stencil = product_stencil(map(linear_stencil, index.T, shape, periodic))
+            stencil = product_stencil(map(linear_stencil, index.T, shape, periodic, strict=True))
             stencils.append(_summed(stencil, line, weight * half * lengths[rows][line], len(first)))
         blocks.append(sum(stencils[1:], stencils[0]))
     return vstack(blocks, format="csr")

@@ -4,8 +4,6 @@ With Y the matrix whose columns are the waves, a spectrum P has the kernel C = Y
 Y √P ξ is a random field with that kernel when ξ is white.
 """
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -24,9 +22,9 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
-Between = Callable[[Any, Any], Array]
+type Between = Callable[[Any, Any], Array]
 """The covariance of two selections from an array of cells, which broadcast together."""
-PairCovariance = Callable[[Array], Between]
+type PairCovariance = Callable[[Array], Between]
 """Takes that array, of flat indices."""
 
 

@@ -1,7 +1,5 @@
 """Several named unknowns, each on a space of its own, as one flat space."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """The cells round each of many positions, in flat coordinates about that position."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -93,7 +91,7 @@ class GridPatches(Patches):
             return super().add(rows, values)
         ends = (self._starts + self.shape).tolist()
         for start, end, row in zip(self._starts.tolist(), ends, rows, strict=True):
-            values[tuple(map(slice, start, end))] += row.reshape(self.shape)
+            values[tuple(map(slice, start, end, strict=True))] += row.reshape(self.shape)
 
 
 class MirroredFilter:

@@ -1,7 +1,7 @@
 """Products of spaces, such as sphere × energy."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class ProductSpace(Space):
 
     def distance(self, a: Array, b: Array) -> Array:
         parts = zip(self.factors, self._split(a), self._split(b), strict=True)
-        return np.sqrt(sum(factor.distance(x, y) ** 2 for factor, x, y in parts))
+        return reduce(np.hypot, (factor.distance(x, y) for factor, x, y in parts))
 
     def offsets(self, centres: Array, positions: Array) -> Array:
         return self._by_factor("offsets", centres, positions)
@@ -99,7 +99,7 @@ class ProductSpace(Space):
         ]
         return self._through(maps, values)
 
-    def refined(self, factor: int) -> "ProductSpace":
+    def refined(self, factor: int) -> ProductSpace:
         """With every factor refined that can be."""
         return ProductSpace(*(part.refined(factor) for part in self.factors))
 

@@ -12,7 +12,7 @@ from ducc0 import healpix, misc, sht
 from ift.runtime import Array, threads_for
 from ift.spaces.arrays import ArrayMap
 
-Rings = dict[str, Any]
+type Rings = dict[str, Any]
 
 # A pixel costs about this many times more to transform than a cell of a grid.
 _COST = 4

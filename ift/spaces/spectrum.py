@@ -10,7 +10,7 @@ from ift.runtime import Array
 from ift.spaces.devices import namespace
 from ift.spaces.reductions import least
 
-Profile = Callable[[Array], Any]
+type Profile = Callable[[Array], Any]
 """A function of wavenumber or of distance, which takes an array."""
 
 _ROUNDING = 1e-12

@@ -64,7 +64,7 @@ class Sphere(Space):
         return HarmonicFilterBank(self, kernels, reach)
 
     @cached_property
-    def harmonic(self) -> "LMSpace":
+    def harmonic(self) -> LMSpace:
         return LMSpace(self.lmax, self)
 
     @on_host
@@ -198,7 +198,7 @@ class HPSpace(Sphere):
         sums = values.reshape(-1, self.size) @ self.shares_in(target).T
         return sums.reshape(*values.shape[:-1], -1) * (target.size / self.size)
 
-    def refined(self, factor: int) -> "HPSpace":
+    def refined(self, factor: int) -> HPSpace:
         """Pixels of 1 / `factor` the width, and `factor` times as many multipoles."""
         return HPSpace(factor * self.nside, factor * (self.lmax + 1) - 1)
 
@@ -231,7 +231,7 @@ class GLSpace(Sphere):
     def weights(self) -> Array:
         return np.broadcast_to(sht.gauss_legendre_weights(*self.shape)[:, None], self.shape)
 
-    def refined(self, factor: int) -> "GLSpace":
+    def refined(self, factor: int) -> GLSpace:
         """With `factor` times as many rings."""
         return GLSpace(factor * (self.lmax + 1) - 1)
 
@@ -246,7 +246,9 @@ class GLSpace(Sphere):
         rings, width = self.shape
         ring = np.interp(theta, self._rings["theta"], np.arange(rings))
         column = phi * width / (2 * np.pi)
-        return product_stencil(map(linear_stencil, (ring, column), self.shape, (False, True)))
+        return product_stencil(
+            map(linear_stencil, (ring, column), self.shape, (False, True), strict=True)
+        )
 
 
 class LMSpace(HarmonicSpace):

@@ -19,7 +19,7 @@ def run_formula(formula: Callable[..., Any], *arrays: Any) -> Any:
         return formula(*arrays)
     try:
         return _unwrapped(formula(*(_Operand(x) if on_device(x) else x for x in arrays)))
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         return on_host(formula)(*arrays)
 
 
@@ -37,7 +37,8 @@ class _Operand(NDArrayOperatorsMixin):
         *dtypes, _ = ufunc.resolve_dtypes((*map(dtype_of, arrays), None))
         renamed = _RENAMED | _ON_BOOLEANS if dtypes[0].kind == "b" else _RENAMED
         name = renamed.get(ufunc.__name__, ufunc.__name__.replace("arc", "a"))
-        return _Operand(getattr(namespace(self.array), name)(*map(as_dtype, arrays, dtypes)))
+        function = getattr(namespace(self.array), name)
+        return _Operand(function(*map(as_dtype, arrays, dtypes, strict=True)))
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
         raise TypeError("only ufuncs can run on the device")

@@ -31,7 +31,7 @@ def rng():
 
 
 def test_a_series_with_dates_and_a_gap(run, rng):
-    days = np.datetime64("2024-01-01") + np.arange(90)
+    days = np.datetime64("2024-01-01") + np.arange(90).astype("timedelta64[D]")
     truth = 20 + 3 * np.sin(np.arange(90) / 8)
     rows = [f"{day},{value}" for day, value in zip(days, rng.normal(truth, 0.3), strict=True)]
     Path("a.csv").write_text("\n".join(["Date,Temp", *rows[:40], *rows[46:]]))

@@ -20,8 +20,6 @@ import ift
 from ift.parallel import Spread, worker
 from ift.parallel.packing import packed
 
-FORK = multiprocessing.get_context("fork")
-
 
 class Pretend(Executor):
     """Runs each task at once, on the worker whose turn it is. A new name is a restarted worker."""
@@ -76,7 +74,7 @@ def test_a_restarted_worker_gets_the_constants_again_and_only_then():
 
 def test_real_processes_get_large_constants_about_once():
     table = look_up()
-    with Counting(2, mp_context=FORK) as pool:
+    with Counting(2) as pool:
         with Spread(lambda i: (time.sleep(0.01), table(i), os.getpid())[1:], pool) as spread:
             values, processes = np.transpose(list(spread.map(range(100))))
         # A parcel cannot be addressed, so one may reach a worker that has it.
@@ -95,7 +93,7 @@ def test_a_huge_grid_travels_as_a_few_bytes():
 
 
 def test_a_pool_with_only_a_map_serves():
-    with FORK.Pool(2) as pool, Spread(look_up(), pool) as spread:
+    with multiprocessing.Pool(2) as pool, Spread(look_up(), pool) as spread:
         assert list(spread.map(range(4))) == [0, 1, 4, 9]
 
 
@@ -108,7 +106,7 @@ def test_pieces_are_taken_only_a_little_ahead():
 
 def test_mistakes_are_named():
     lock = threading.Lock()
-    with ProcessPoolExecutor(1, mp_context=FORK) as pool:
+    with ProcessPoolExecutor(1) as pool:
         with Spread(lambda x: 1 / x, pool) as spread, pytest.raises(ZeroDivisionError):
             list(spread.map([1, 0]))
         with Spread(lambda x: lock, pool) as spread, pytest.raises(TypeError, match="be sent"):
@@ -147,6 +145,6 @@ def test_fitted_posteriors_use_the_executor_and_do_not_depend_on_it(name):
         posterior = estimator.posterior(data, rng=2)
         return {"samples": posterior.samples(30).values, "std": posterior.std.values}
 
-    with Counting(2, mp_context=FORK) as pool:
+    with Counting(2) as pool:
         divided_work.assert_same(parts(pool), parts(None))
     assert pool.parcels >= 2

@@ -1,6 +1,5 @@
 """Caps, workers, checkpoints, and bad input."""
 
-import multiprocessing
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 
@@ -45,7 +44,7 @@ def test_the_result_does_not_depend_on_the_workers():
     alone = problem.run(1, **options)
     with ThreadPoolExecutor(1) as one:
         assert_same(alone, problem.run(1, executor=one, **options))
-    with ProcessPoolExecutor(2, mp_context=multiprocessing.get_context("fork")) as two:
+    with ProcessPoolExecutor(2) as two:
         assert_same(alone, problem.run(1, executor=two, **options))
 
 

@@ -14,9 +14,9 @@ class Candidates(NamedTuple):
     """ln(Z / Z₀) for one source per unit volume."""
     snr: Array
 
-    def take(self, chosen: Any) -> "Candidates":
+    def take(self, chosen: Any) -> Candidates:
         return Candidates(*(part[chosen] for part in self))
 
     @staticmethod
-    def joined(parts: "Iterable[Candidates]") -> "Candidates":
+    def joined(parts: Iterable[Candidates]) -> Candidates:
         return Candidates(*map(np.concatenate, zip(*parts, strict=True)))

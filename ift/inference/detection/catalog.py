@@ -39,7 +39,7 @@ def catalog_table(
     probability: Array,
     flags: Array,
     wcs: Any = None,
-) -> "Table":
+) -> Table:
     """A table, best first. `measured` holds the values and errors of amplitude, flux and so on.
 
     Positions are in array order, and their covariances in the space's local `offsets`.

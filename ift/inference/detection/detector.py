@@ -122,7 +122,7 @@ class SourceDetector(Estimator):
 
     def catalogs(
         self, images: Iterable[Any], rng: Seed = None, *, executor: Executor = None
-    ) -> Iterator["Table"]:
+    ) -> Iterator[Table]:
         """The catalogue of each image in turn. An `ImageFile` is read by its worker."""
         generator = np.random.default_rng(rng)
         with Spread(self._catalog_of, executor) as spread:
@@ -138,7 +138,7 @@ class SourceDetector(Estimator):
         tile: int | None = None,
         executor: Executor = None,
         checkpoint: str | os.PathLike[str] | None = None,
-    ) -> "Table":
+    ) -> Table:
         """The catalogue of a large array or `ImageFile`, which is read one tile at a time.
 
         `tile` is the side of a tile without its margins, by default 2048 cells on an image.
@@ -162,7 +162,7 @@ class SourceDetector(Estimator):
         """The one random number of a search, if its method needs any."""
         return int(np.random.default_rng(rng).integers(2**63)) if self.method == "nested" else None
 
-    def listed(self, objects: Measured, expected_count: float) -> "Table":
+    def listed(self, objects: Measured, expected_count: float) -> Table:
         """The catalogue of the objects that are probable enough."""
         objects = objects[self._is_listed(objects, expected_count)]
         _warn_unsettled(objects.flags)
@@ -195,7 +195,7 @@ class SourceDetector(Estimator):
         count = self.expected_count or run.search.inferred_count
         return run, count, run.measured(count, self.nested_seed(rng))
 
-    def _catalog_of(self, piece: tuple[Any, int]) -> "Table":
+    def _catalog_of(self, piece: tuple[Any, int]) -> Table:
         with blas_threads():
             _, count, (objects, _, _) = self._searched(*piece)
         return self._table(objects[self._is_listed(objects, count)], count)

@@ -22,7 +22,7 @@ from ift.runtime import Array
 # In errors of the flux.
 _STRAYED = 2.5
 
-Integrate = Callable[[Integrands, Array], Integrals]
+type Integrate = Callable[[Integrands, Array], Integrals]
 """Takes the integrands and the centres of their patches."""
 
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from ift.parallel import Executor, Spread
 from ift.runtime import Array, progress_bar
 from ift.spaces import Space
 from ift.spaces.tiles import Tile
-
-T = TypeVar("T")
 
 _TILE_CELLS, _MOST_CELLS = 1 << 22, 1 << 26
 # What steers the work on every tile is learnt from all, or in a larger image from this many cells.
@@ -59,7 +57,7 @@ def fit_in_memory(tiles: Sequence[Tile]) -> bool:
     return all(tile.space.size <= _MOST_CELLS for tile in tiles)
 
 
-def each_tile(
+def each_tile[T](
     work: Callable[[Tile, Layers], T],
     tiles: Sequence[Tile],
     layers: Layers,
@@ -95,10 +93,11 @@ def pilot_of(tiles: Sequence[Tile]) -> list[Tile]:
     if sum(tile.core_cells for tile in tiles) <= _MOST_CELLS:
         return list(tiles)
     count = math.ceil(_PILOT_CELLS * len(tiles) / sum(tile.space.size for tile in tiles))
-    return [tiles[i] for i in np.sort(np.random.default_rng(0).permutation(len(tiles))[:count])]
+    chosen = np.random.default_rng(0).permutation(len(tiles))[:count]
+    return [tiles[i] for i in sorted(chosen.tolist())]
 
 
-def _unpacked(work: Callable[[Tile, Layers], T], piece: tuple[Tile, Layers]) -> T:
+def _unpacked[T](work: Callable[[Tile, Layers], T], piece: tuple[Tile, Layers]) -> T:
     try:
         return work(*piece)
     except ValueError as error:

@@ -61,7 +61,7 @@ def as_range(given: Any, name: str) -> Uniform:
         return given
     try:
         low, high = np.broadcast_to(np.asarray(given, float), 2).tolist()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"{name} takes (low, high) or an ift.LogUniform, not {given!r}") from None
     try:
         return Uniform(low, high)

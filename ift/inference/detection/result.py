@@ -30,7 +30,7 @@ class Detections(Posterior):
 
     def __init__(
         self,
-        catalog: "Table",
+        catalog: Table,
         population: Population,
         components: Measured,
         probabilities: Array,

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +13,6 @@ from ift.inference.detection.population import Population
 from ift.inference.detection.profiles import Gaussian
 from ift.inference.detection.sources import arguments
 from ift.runtime import Array, in_threads
-
-T = TypeVar("T")
 
 # Sources are subtracted down to this many σ in a cell.
 _FAINTEST = 1e-3
@@ -72,7 +69,7 @@ class Residual:
         level = _FAINTEST / np.maximum(np.abs(heights), 1)
         self.noise.subtract(population.stamps(rows, level), self.weighted)
 
-    def on_scenes(
+    def on_scenes[T](
         self,
         work: Callable[[Scenes], T],
         rows: Array,

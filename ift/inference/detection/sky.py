@@ -167,7 +167,7 @@ def _estimate(
     doubt = 3 * 1.2 / math.sqrt(np.count_nonzero(seen) * 2 * kept**2)
     excess = excess if excess > 1 + max(_LEAST_EXCESS, doubt) else 1.0
     local = np.sqrt(np.maximum(wide(residual**2, empty), (0.1 * scatter) ** 2))
-    low, high = np.quantile(_sample(local, empty), [0.02, 0.98])
+    low, high = np.quantile(_sample(local, empty), [0.02, 0.98]).tolist()
     if whole is not None:
         # A part that does not share the level of the whole keeps a map of its own.
         scatter, excess = whole.sigma / unit, whole.excess

@@ -4,8 +4,6 @@ A source depends on the data near it, and on the expected counts that steer the 
 Pilot runs find those first. The probabilities then come from the count in all tiles together.
 """
 
-from __future__ import annotations
-
 import hashlib
 import math
 import os
@@ -30,7 +28,7 @@ from ift.spaces.tiles import Tile, tiles_of
 if TYPE_CHECKING:
     from ift.inference.detection.detector import SourceDetector
 
-Prepare = Callable[[Tile, Layers], tuple[Array, Any]]
+type Prepare = Callable[[Tile, Layers], tuple[Array, Any]]
 """Gives a tile's data without their background, and its σ."""
 
 SMALLEST_TILE = 32

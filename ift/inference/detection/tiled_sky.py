@@ -153,7 +153,8 @@ def _pooled(parts: Sequence[sky.Overall], counts: Array) -> sky.Overall:
     if len(parts) == 1:
         return parts[0]
     sigma, excess, width, is_uneven = np.transpose([part[:4] for part in parts])
-    cuts = tuple(map(tuple, np.median([part.cuts for part in parts], axis=0).tolist()))
+    medians = np.median([part.cuts for part in parts], axis=0).tolist()
+    cuts = tuple((first, second) for first, second in medians)
 
     def quantile(values: Array, share: float) -> float:
         return float(np.quantile(values, share, weights=counts, method="inverted_cdf"))

@@ -1,7 +1,5 @@
 """Bends a linear move so that it follows the likelihood."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ift.inference.nonlinear.expansion import Expansion

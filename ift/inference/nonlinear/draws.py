@@ -37,7 +37,7 @@ class Draws(NamedTuple):
         limit = typical + _SURPRISE + _SURPRISE_PER_ROOT * np.sqrt(self.freedom.mean())
         return ~(np.isfinite(self.pair_surprise) & (self.pair_surprise <= limit))
 
-    def put(self, pairs: Array, others: "Draws") -> None:
+    def put(self, pairs: Array, others: Draws) -> None:
         for whole, part in zip(self, others, strict=True):
             whole[pairs] = part
 

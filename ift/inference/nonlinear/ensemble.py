@@ -137,7 +137,7 @@ class Ensemble:
         parts = domain.slices if isinstance(domain, NamedSpace) else {"unknowns": slice(None)}
         return Diagnostics(
             Field(problem.misfit.space, problem.misfit.shaped(total[None] / count)[0]),
-            float(squares / count / max(informative.sum(), 1)),
+            float(squares / count / max(int(informative.sum()), 1)),
             {name: float(sizes[cells].mean()) for name, cells in parts.items()},
             float(self._draws.freedom.mean()),
             self._ruled_out,

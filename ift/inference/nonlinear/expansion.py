@@ -1,7 +1,5 @@
 """The posterior of white unknowns near one point."""
 
-from __future__ import annotations
-
 import copy
 from functools import cached_property
 

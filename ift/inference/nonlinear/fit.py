@@ -1,7 +1,5 @@
 """The search for the expansion point: to the mode, then to where the samples' gradients cancel."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A model and its likelihood as the fit sees them: a real row of predictions, and their energy."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

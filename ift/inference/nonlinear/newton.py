@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ift.runtime import ConvergenceWarning, progress_bar
 from ift.solvers.steps import line_search
 from ift.spaces import require_same
 
-Energy: TypeAlias = Callable[[Field], tuple[Any, Field, LinearOperator]]
+type Energy = Callable[[Field], tuple[Any, Field, LinearOperator]]
 
 _STEP_TOLERANCE = 1e-3
 # An energy that holds a solve is known to about this relative error, and no step can show less.
@@ -77,15 +77,13 @@ def minimize(
 
 
 def _checked(energy: Energy, x: Field) -> tuple[float, Field, LinearOperator]:
-    result = energy(x)
-    kinds = (object, Field, LinearOperator)
-    if not isinstance(result, tuple) or len(result) != 3 or not all(map(isinstance, result, kinds)):
-        raise TypeError("energy(x) must return a number, the gradient field and a metric operator")
-    value, gradient, metric = result
-    require_same(gradient.space, x.space, "the gradient's space")
-    require_same(metric.domain, x.space, "the metric's domain")
-    gradient.finite_values("values of the gradient")
-    return float(np.real(value)), gradient, metric
+    match energy(x):
+        case value, Field() as gradient, LinearOperator() as metric:
+            require_same(gradient.space, x.space, "the gradient's space")
+            require_same(metric.domain, x.space, "the metric's domain")
+            gradient.finite_values("values of the gradient")
+            return float(np.real(value)), gradient, metric
+    raise TypeError("energy(x) must return a number, the gradient field and a metric operator")
 
 
 def _solve(metric: LinearOperator, gradient: Field) -> Field:

@@ -4,11 +4,9 @@ Without a space, a prior describes one number; with one, independent cells. A pa
 number, an array, a field or another prior.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,8 +23,8 @@ from ift.spaces import DataSpace, Space
 from ift.spaces.arrays import describe_bad
 from ift.spaces.spectrum import checked_spectrum, one_per_factor
 
-Parameter: TypeAlias = ArrayLike | Field | Operator
-SpectrumFunction: TypeAlias = Callable[[Array], Any]
+type Parameter = ArrayLike | Field | Operator
+type SpectrumFunction = Callable[[Array], Any]
 
 _LEAST_POWER = 1e-200
 

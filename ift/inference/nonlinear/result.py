@@ -1,7 +1,5 @@
 """The posterior of any function of a model's unknowns."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any

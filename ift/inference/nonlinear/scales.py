@@ -5,8 +5,6 @@ valley that no Gaussian follows. The scales are therefore taken to the peak of t
 posterior, and whenever they change, the white unknowns are changed so that the field stays.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ift.operators.unknowns import on_common_domain
 from ift.parallel import Executor, Spread
 from ift.runtime import Array, Seed, progress_bar
 
-LikelihoodKind: TypeAlias = Likelihood | Callable[[Field], Likelihood]
+type LikelihoodKind = Likelihood | Callable[[Field], Likelihood]
 """A likelihood, whose data are ignored, or a function that makes one of data."""
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _COMPLETE = 0.9
 
 
-def point_table(points: PointPosterior, min_probability: float, wcs: Any) -> "Table":
+def point_table(points: PointPosterior, min_probability: float, wcs: Any) -> Table:
     found, belief, optics = points.found, points.belief, points.optics
     gains = optics.gain[optics.space.nearest_cells(found.positions)]
     is_cut = gains < _COMPLETE * _best_gains_near(optics, found.positions)

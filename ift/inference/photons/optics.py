@@ -40,7 +40,9 @@ class Optics:
         chances = np.maximum(self.gain, 0) ** 2 * self.volumes
         cells = rng.choice(self.space.size, _TRIALS, p=chances / chances.sum())
         shifts = (rng.random((_TRIALS, self.space.ndim)) - 0.5) * self.space.resolution
-        reaches, volumes, ringing = np.transpose(list(map(self._trial, cells, shifts)))
+        reaches, volumes, ringing = np.transpose(
+            list(map(self._trial, cells.tolist(), shifts, strict=True))
+        )
         self.beam = float(np.median(volumes))
         """The volume over which noise is averaged under a point: (4π σ²)^(ndim/2) if Gaussian."""
         self.width = self.beam ** (1 / self.space.ndim) / np.sqrt(4 * np.pi)

@@ -13,7 +13,7 @@ from ift.inference.photons.points import PointFit
 from ift.inference.posterior import Posterior
 from ift.runtime import Array
 
-Draw = tuple[Array, Array]
+type Draw = tuple[Array, Array]
 """The positions and fluxes of all candidates, with a flux of 0 for those that are no points."""
 
 _POSITION_NODES, _LATTICE_STEP = 128, 29

@@ -57,7 +57,7 @@ class PhotonPosterior(Posterior):
         return Field(self.mean.space, np.hypot(self.diffuse.std, self.points.std))
 
     @cached_property
-    def catalog(self) -> "Table":
+    def catalog(self) -> Table:
         return point_table(self.points, **self._listing)
 
     @property

@@ -1,7 +1,5 @@
 """The posterior of the sky's unknowns near one sky, for one scale of the noise."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

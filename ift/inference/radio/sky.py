@@ -1,7 +1,5 @@
 """The sky e^s + points as a function of standard normal unknowns, and its derivative."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 
