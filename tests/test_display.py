@@ -1,5 +1,6 @@
 """What a notebook shows, and what an empty batch gives."""
 
+import inspect
 from html.parser import HTMLParser
 
 import numpy as np
@@ -116,3 +117,12 @@ def test_an_empty_batch_passes_through_operators_and_is_refused_elsewhere(name):
         nothing.power_spectrum()
     with pytest.raises(ValueError, match="the batch is empty"):
         ift.WienerFilter(R, N, S).posterior(R(nothing))
+
+
+@pytest.mark.parametrize("name", ift.__all__)
+def test_an_editor_can_read_every_public_signature(name):
+    """Python evaluates annotations for this, so none may name what only a type checker imports."""
+    thing = getattr(ift, name)
+    members = [thing, *(member for _, member in inspect.getmembers(thing, inspect.isfunction))]
+    for function in filter(inspect.isfunction, members):
+        assert len(inspect.signature(function).parameters) >= function.__code__.co_argcount - 1

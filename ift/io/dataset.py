@@ -1,5 +1,7 @@
 """What `ift.read` returns: measured values, where they lie, and how to write maps like them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path

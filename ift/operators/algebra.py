@@ -1,5 +1,7 @@
 """Multiples, chains and sums of linear operators. They keep the structure that solvers look for."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable
 from functools import cached_property, reduce

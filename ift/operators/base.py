@@ -1,5 +1,7 @@
 """Maps from fields to fields, linear or not."""
 
+from __future__ import annotations
+
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -1,5 +1,7 @@
 """Operators that act on each cell by itself."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """Linear operators from a pair of functions, a matrix, or a SciPy operator."""
 
+from __future__ import annotations
+
 import math
 from contextlib import suppress
 from functools import cached_property, partial

@@ -1,5 +1,7 @@
 """Operators on one factor of a product space."""
 
+from __future__ import annotations
+
 import math
 from functools import cached_property
 from typing import TYPE_CHECKING

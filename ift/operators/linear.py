@@ -1,5 +1,7 @@
 """Linear operators, whose adjoints get their volume weights here and nowhere else."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

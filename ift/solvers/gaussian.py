@@ -11,6 +11,7 @@ from ift.runtime import Array, blas_threads
 from ift.solvers.cg import Solution, checked_tolerance
 from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
+from ift.solvers.even_route import EvenRoute
 from ift.solvers.harmonic import HarmonicRoute
 from ift.solvers.latent_route import LatentRoute
 from ift.solvers.model import Model
@@ -75,9 +76,12 @@ class GaussianSolver:
         method = self._choose(task) if self._method == "auto" else self._method
         # With no data the posterior is the prior, and an empty matrix gives that exactly.
         method = method if self.model.response.size else "dense"
-        if method == "data":
-            return self._data_route("variance" if task == "evidence" else task)
-        return self._named(method)
+        if method != "data":
+            return self._named(method)
+        # Fits and evidences need K⁻¹ d, which the latent variables give only roughly.
+        if self._method == "auto" and task in ("mean", "variance") and self._even_route:
+            return self._even_route
+        return self._data_route("variance" if task == "evidence" else task)
 
     def solve(self, data: Array) -> Solution:
         """K⁻¹ d and the posterior mean, for each row of `data`."""
@@ -138,6 +142,10 @@ class GaussianSolver:
             lessons = {"fit": known, "mean": replace(known), "variance": None}[task]
             self._routes[task] = DataRoute(self.model, _SOLVES[task], lessons, self._rescue)
         return self._routes[task]
+
+    @cached_property
+    def _even_route(self) -> Route | None:
+        return EvenRoute.of(self.model, partial(self._data_route, "variance"))
 
     @property
     def _rescue(self) -> Callable[[], Route] | None:

@@ -1,12 +1,16 @@
 """The iterative solution in the space of the white latent variables."""
 
 from ift.runtime import Array, blas_threads
-from ift.solvers.cg import Solution, conjugate_gradient
+from ift.solvers.cg import MAX_ITERATIONS, Solution, conjugate_gradient
 from ift.solvers.routes import Route, beside_error_bars
+from ift.spaces.arrays import ArrayMap
 
 
 class LatentRoute(Route):
     """Conjugate gradients on 1 + AᵀBᵀBA, which need to know nothing about the response."""
+
+    _precondition: ArrayMap | None = None
+    _most_steps = MAX_ITERATIONS
 
     def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
         response = self.model.response
@@ -29,4 +33,12 @@ class LatentRoute(Route):
 
         rhs = prior.color_transpose(source)
         is_settled = beside_error_bars(tolerance, min(response.size, prior.size), rhs)
-        return conjugate_gradient(apply, rhs, tolerance, offset=offset, is_settled=is_settled)
+        return conjugate_gradient(
+            apply,
+            rhs,
+            tolerance,
+            precondition=self._precondition,
+            offset=offset,
+            is_settled=is_settled,
+            max_iterations=self._most_steps,
+        )

@@ -7,6 +7,8 @@ distances and the covariance of pairs of cells, and copes with holes, scattered 
 noise alike.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING

@@ -1,5 +1,7 @@
 """Real sparse matrices as maps of the rows of a batch: the part of a response that reads cells."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from copy import copy
 from functools import cached_property

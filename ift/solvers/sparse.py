@@ -1,5 +1,7 @@
 """The product of a sparse matrix with the rows of a batch, on the host or on a device."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import TYPE_CHECKING
 

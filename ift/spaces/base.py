@@ -1,5 +1,7 @@
 """What every space is, and what a new one has to say about itself."""
 
+from __future__ import annotations
+
 import math
 from abc import ABCMeta
 from collections.abc import Sequence

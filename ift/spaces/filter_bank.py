@@ -1,5 +1,7 @@
 """Sums of a field under a few kernels, centred on every cell in turn and done tile by tile."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property

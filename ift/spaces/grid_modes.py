@@ -1,5 +1,7 @@
 """Plane waves on regular grids."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,7 +51,7 @@ class GridModes(Modes):
         self.cells_per_volume = 1 / math.prod(axis.distance for axis in axes)
         self._measure = outer(axis.measure if axis.finest else axis.measure[:1] for axis in axes)
         self.mean_square = self._measure
-        self.is_exact = self.shape == self.cells
+        self.is_exact = self.is_closed = self.shape == self.cells
 
     @cached_property
     def wavenumbers(self) -> tuple[Array, ...]:  # type: ignore[override]

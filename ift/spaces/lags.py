@@ -1,5 +1,7 @@
 """The lags between the cells that sparse rows read, by which a covariance is looked up."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple

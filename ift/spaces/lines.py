@@ -1,5 +1,7 @@
 """Sparse matrices that integrate an interpolated field along straight lines and great circles."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -4,6 +4,8 @@ With Y the matrix whose columns are the waves, a spectrum P has the kernel C = Y
 Y √P ξ is a random field with that kernel when ξ is white.
 """
 
+from __future__ import annotations
+
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -52,6 +54,8 @@ class Modes(ABC):
     """The variance that unit power in a wave adds to a cell, if all cells are alike."""
     is_exact = False
     """Whether the waves are a complete orthonormal set that diagonalises stationary operators."""
+    is_closed = False
+    """Whether the waves are about orthonormal on the cells, as on a space without edges."""
     is_slow = False
     """Whether their transform takes longer than one of a padded box would."""
     has_kernel_table = False
@@ -175,6 +179,7 @@ class ProductModes(Modes):
         self.has_points = all(factor.has_points for factor in factors)
         self.is_slow = any(factor.is_slow for factor in factors)
         self.is_exact = all(factor.is_exact for factor in factors)
+        self.is_closed = all(factor.is_closed for factor in factors)
         squares = [
             np.broadcast_to(factor.mean_square, factor.shape)
             for factor in factors

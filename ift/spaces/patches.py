@@ -1,5 +1,7 @@
 """The cells round each of many positions, in flat coordinates about that position."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

@@ -18,7 +18,7 @@ _NODES_PER_MULTIPOLE, _TABLE_ROWS_PER_NODE = 16, 32
 class SphereModes(HarmonicModes):
     """The covariance of two cells is Σ (2ℓ + 1) C_ℓ P_ℓ(cos angle) / 4π."""
 
-    has_points = True
+    has_points = is_closed = True
 
     def __init__(self, sphere: Any) -> None:
         super().__init__(sphere, mean_square=1 / (4 * np.pi))

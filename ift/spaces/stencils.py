@@ -1,5 +1,7 @@
 """Sparse matrices for interpolation and integration, built one axis at a time."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple

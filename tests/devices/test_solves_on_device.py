@@ -32,6 +32,11 @@ PROBLEMS = {
     "harmonic": lambda: (ift.Identity(TORUS), 0.3, "harmonic"),
     "dense": lambda: (points(60), 0.3, "dense"),
     "latent": lambda: (holed(IMAGE), 1.0, "latent"),
+    "even": lambda: (
+        ift.Mask(TORUS, np.random.default_rng(0).random(TORUS.shape) < 0.97),
+        0.5,
+        "auto",
+    ),
     "local means": lambda: (holed(IMAGE), 0.3, "data"),
     "levels": lambda: (ift.Identity(IMAGE), 10 ** (IMAGE.coordinates()[0] - 1), "data"),
     "blur": lambda: (holed(IMAGE) @ ift.Convolution(IMAGE, psf), 0.3, "data"),

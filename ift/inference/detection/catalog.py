@@ -1,5 +1,7 @@
 """The form of a catalogue, for every estimator that lists sources."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from enum import IntFlag
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,7 @@
 """`SourceDetector`: checks the settings, and runs the search and the measurements in order."""
 
+from __future__ import annotations
+
 import math
 import os
 import warnings

@@ -1,5 +1,7 @@
 """What the detector returns: a catalogue, and the field of sources that it implies."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

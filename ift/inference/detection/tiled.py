@@ -4,6 +4,8 @@ A source depends on the data near it, and on the expected counts that steer the 
 Pilot runs find those first. The probabilities then come from the count in all tiles together.
 """
 
+from __future__ import annotations
+
 import hashlib
 import math
 import os

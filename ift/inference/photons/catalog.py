@@ -1,5 +1,7 @@
 """The points as a table, in the source detector's form."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

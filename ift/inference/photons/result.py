@@ -1,5 +1,7 @@
 """What D³PO returns: both components, their sum, and the catalogue."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

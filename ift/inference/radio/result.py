@@ -1,5 +1,7 @@
 """What `ift.Resolve` returns."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
