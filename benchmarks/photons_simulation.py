@@ -34,7 +34,9 @@ class Photons:
     def response(self, refinement=1):
         """From a density on cells that are `refinement` times finer to the expected counts."""
         fine = ift.RGSpace(np.multiply(self.space.shape, refinement), PIXEL / refinement)
-        psf = ift.Convolution(fine, lambda r: np.exp(-((r / (PSF_PIXELS * PIXEL)) ** 2) / 2))
+        # Summing cells into pixels blurs too. The instrument, which is both blurs, stays the same.
+        width = PIXEL * np.sqrt(PSF_PIXELS**2 - (1 - refinement**-2) / 12)
+        psf = ift.Convolution(fine, lambda r: np.exp(-((r / width) ** 2) / 2))
         if refinement == 1:
             return ift.Exposure(fine, self.exposure) @ psf
         pixels = ift.Integration(fine, self.space)
