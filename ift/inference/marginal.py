@@ -29,7 +29,7 @@ from ift.spaces.arrays import chunks, reshaped, sum_of_squares
 from ift.spaces.devices import full_at, namespace, placed
 from ift.spaces.reductions import average, total
 
-_GRADIENT_TOLERANCE, _TRACE_TOLERANCE = 0.01, 0.02
+_TRACE_TOLERANCE = 0.02
 
 
 class UnknownNoise(NamedTuple):
@@ -60,6 +60,8 @@ class Marginal:
     """About how many data are simulated for the gradient, where it cannot be had exactly."""
     gain_per_datum: float = 2e-5
     """A gain of this much for each of many data moves the spectrum by under a per cent."""
+    mean_tolerance: float = 0.01
+    """The relative error of `mean`. The default is enough for the gradient."""
     most_samples: int = MOST_SAMPLES
     """For the posterior's standard deviation."""
 
@@ -199,7 +201,7 @@ class Marginal:
 
     @cached_property
     def _solution(self) -> Solution:
-        return self._route.solve(self.whitened, _GRADIENT_TOLERANCE)
+        return self._route.solve(self.whitened, self.mean_tolerance)
 
     @property
     def _x(self) -> Array:

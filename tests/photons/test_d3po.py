@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from photons_simulation import simulate_photons
 
 import ift
 
@@ -207,3 +208,11 @@ def test_an_unresolved_point_has_the_odds_of_a_direct_integral():
 def test_dispersion_is_refused_by_name():
     with pytest.raises(TypeError, match="Poisson"):
         ift.D3PO(ift.Exposure(GRID, 1.0), dispersion=0.1)
+
+
+def test_faint_points_do_not_come_and_go_with_the_cell_size():
+    """In single precision a loose solve can miss the diffuse level, and that moves all of them."""
+    sky = simulate_photons(3000)
+    coarse, fine = (ift.D3PO(sky.response(n)).posterior(sky.counts, 3000) for n in (1, 2))
+    assert fine.points.total == pytest.approx(coarse.points.total, rel=0.05)
+    assert fine.diffuse.total == pytest.approx(coarse.diffuse.total, rel=0.01)

@@ -82,4 +82,6 @@ class D3PO(D3POLight):
     def _start(self, **model: Any) -> Marginal:
         # Faint points trade against small-scale power, so that has to be fitted closely.
         point = super()._start(**model)
-        return replace(point, simulated_data=130_000, gain_per_datum=2e-6, most_samples=48)
+        point = replace(point, simulated_data=130_000, gain_per_datum=2e-6, most_samples=48)
+        # An error of 1% in the diffuse level would shift every candidate by a third of its error.
+        return replace(point, mean_tolerance=1e-3)
