@@ -15,7 +15,7 @@ from ift.solvers.model import Model
 from ift.solvers.routes import Route
 from ift.spaces.arrays import flat, flattened
 from ift.spaces.devices import Constant
-from ift.spaces.reductions import average, count_of, largest, least, total
+from ift.spaces.reductions import average, count_of, effective_count, largest, least, total
 
 # With more measured waves for each datum, some of them fall between the data.
 _MOST_WAVES_PER_DATUM = 0.8
@@ -49,8 +49,7 @@ class EvenRoute(LatentRoute):
         weight = average(weights)
         gain = weight * modes.cells_per_volume * stencils.blurred(waves).power
         weights = weights / weight
-        # A few precise data among many poor ones count as few.
-        data = total(weights) ** 2 / total(weights**2)
+        data = effective_count(weights)
         if largest(gain) > _MOST_GAIN or total(gain / (1 + gain)) > _MOST_WAVES_PER_DATUM * data:
             return None
         share = gain / (_STRONG + gain) / modes.cells_per_volume

@@ -18,7 +18,15 @@ from ift.solvers.response import keeps_constants
 from ift.solvers.working import WorkingModel
 from ift.spaces.arrays import ArrayMap, clipped, flattened
 from ift.spaces.devices import Constant, as_dtype, namespace, placed
-from ift.spaces.reductions import average, count_of, first_of, largest, least, quantiles, total
+from ift.spaces.reductions import (
+    average,
+    count_of,
+    effective_count,
+    first_of,
+    largest,
+    least,
+    quantiles,
+)
 
 _LEAST_COVERAGE = 0.4
 _NEGLIGIBLE_SHARE = 0.1
@@ -176,9 +184,7 @@ class LocalMeans:
         modes, level = self._modes, self._range[0]
         if len(modes.wavenumbers) > 1:
             return False
-        # A few precise data among many poor ones count as few.
-        squares = self._flat**2
-        count = total(squares) ** 2 / total(squares**2)
+        count = effective_count(self._flat**2)
         # The data resolve about as many waves as they are many.
         (k,) = modes.wavenumbers_at(self._gain)
         (finest,) = quantiles(k, count / self._cells)

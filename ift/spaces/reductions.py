@@ -28,6 +28,11 @@ def average(array: Array, weights: Array | None = None) -> float:
     return total(array * weights) / total(weights)
 
 
+def effective_count(weights: Array) -> float:
+    """How many equal weights these are worth: a few large ones among many small count as few."""
+    return total(weights) ** 2 / total(weights**2)
+
+
 def largest(array: Any) -> float:
     """The greatest value, or −∞ if there is none."""
     if on_device(array):
