@@ -60,6 +60,15 @@ def conjugate_gradient(
     answer = landmark = as_dtype(xp.asarray(offset, device=rhs.device), dtype_of(rhs))
     rows = list(map(_Row, row_products(residual, direction)))
 
+    def is_finished(errors: Iterable[float], sizes: list[float]) -> bool:
+        pairs = zip(errors, sizes, strict=True)
+        accurate = [error <= tolerance * math.sqrt(square) for error, square in pairs]
+        if is_settled is not None and any(accurate):
+            accurate = list(is_settled(x, residual)[:, 0] & accurate)
+        for row, is_accurate in zip(rows, accurate, strict=True):
+            row.is_done |= is_accurate
+        return all(row.is_done for row in rows)
+
     with progress_bar("solving") as bar:
         for iteration in range(1, max_iterations + 1):
             product, image = apply(direction)
@@ -69,19 +78,17 @@ def conjugate_gradient(
             x += step * direction
             residual -= step * product
 
-            preconditioned = precondition(residual) if precondition else residual
-            energies = row_products(residual, preconditioned)
+            sizes, energies = row_products(answer, answer), row_products(residual, residual)
+            preconditioned = residual
+            if precondition:
+                # It is the costly part of a step, and the last step has no use for it.
+                if is_finished(map(_Row.foreseen_error, rows, energies, strict=True), sizes):
+                    return Solution(x, answer, iteration)
+                preconditioned = precondition(residual)
+                energies = row_products(residual, preconditioned)
             turn = _column(map(_Row.turn, rows, energies, strict=True), rhs)
             landmark = _next_landmark(rows, answer, landmark)
-            accurate = [
-                row.error <= tolerance * math.sqrt(square)
-                for row, square in zip(rows, row_products(answer, answer), strict=True)
-            ]
-            if is_settled is not None and any(accurate):
-                accurate = list(is_settled(x, residual)[:, 0] & accurate)
-            for row, is_accurate in zip(rows, accurate, strict=True):
-                row.is_done |= is_accurate
-            if all(row.is_done for row in rows):
+            if is_finished((row.error for row in rows), sizes):
                 return Solution(x, answer, iteration)
             direction *= turn
             direction += preconditioned
@@ -103,6 +110,7 @@ class _Row:
         self._energy, self._floor = energy, _ROUNDING**2 * energy
         self._residual = self._at_landmark = math.sqrt(abs(energy))
         self._rates: list[float] = []
+        self._falls, self._square = [1.0], math.inf
         self.is_done = energy <= self._floor
 
     def step(self, curvature: float) -> float:
@@ -118,7 +126,17 @@ class _Row:
         self.is_done |= energy <= self._floor
         kept = 0.0 if self.is_done else energy / self._energy
         self._energy, self._residual = energy, math.sqrt(abs(energy))
+        self._falls.append(abs(kept))
         return kept
+
+    def foreseen_error(self, square: float) -> float:
+        """`error` after a step that left this square of the plain residual, ahead of `turn`.
+
+        The energy is taken to fall no faster than that square, nor than in either step before.
+        """
+        fall = max(*self._falls[-2:], square / self._square) if self._square else 1.0
+        self._square = square
+        return self.error * math.sqrt(fall)
 
     @property
     def has_fallen(self) -> bool:
@@ -130,8 +148,8 @@ class _Row:
 
     @property
     def error(self) -> float:
-        """Of the answer; infinite until the residual has fallen enough to tell."""
-        return _SAFETY * max(self._rates[-2:]) * self._residual if self._rates else math.inf
+        """Of the answer. The first fall is that of the easy part, and cannot tell it alone."""
+        return _SAFETY * max(self._rates[-2:]) * self._residual if self._rates[1:] else math.inf
 
 
 def _next_landmark(rows: list[_Row], answer: Array, landmark: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ift.runtime import Array, blas_threads
 from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient
+from ift.solvers.filters import NEIGHBOURS_PER_DIGIT, NEIGHBOURS_SET_UP, Filters, filters_for
 from ift.solvers.local_mean import LocalMeans
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Lessons, Model
 from ift.solvers.neighbours import has_neighbours
@@ -20,8 +21,6 @@ from ift.spaces.reductions import quantiles, row_largest, row_norm
 _SINGLE_ROUNDING, _SINGLE_TOLERANCE = 1e-5, 1e-4
 _STEPS_BEFORE_RESCUE = 300
 _SMALL_VARIANCE = 0.1
-# In steps with local means: the neighbour factor's set-up, and its solve for each digit.
-_SET_UP_STEPS, _STEPS_PER_DIGIT = 60, 10
 # The slowest row of a batch takes longer than the trial's one, and to start again costs still more.
 _LEEWAY_AFTER_TRIAL = 2
 
@@ -31,7 +30,7 @@ type Preconditioner = Callable[[WorkingModel], ArrayMap | None]
 class DataRoute(Route):
     """Preconditioned conjugate gradients on K, in the space of the data.
 
-    A solve first tries local means, for as long as the neighbour factor would take if it served so
+    A solve first tries filters, for as long as the neighbour factor would take if it served so
     many `solves`. Where they drag, they are given up for good, and the `lessons` say so. Without
     `lessons` one trial decides, so that no solve depends on an earlier one. `rescue` gives a route
     that takes over if the neighbours drag as well.
@@ -46,15 +45,15 @@ class DataRoute(Route):
     ) -> None:
         super().__init__(model)
         self._solves, self._lessons, self._rescue = solves, lessons, rescue
-        self._forms: dict[type, tuple[WorkingModel, LocalMeans | None]] = {}
+        self._forms: dict[type, tuple[WorkingModel, Filters | None]] = {}
 
     def _solve(self, data: Array, tolerance: float, offset: Array | float) -> Solution:
-        if self._local_means is not None:
+        if self._filters is not None:
             with suppress(SolveError):
                 leeway = 1 if self._lessons else _LEEWAY_AFTER_TRIAL
-                return self._with_local_means(data, tolerance, offset, leeway)
+                return self._with_filters(data, tolerance, offset, leeway)
             if self._lessons is not None:
-                self._lessons.local_means_drag = True
+                self._lessons.filters_drag = True
 
         def neighbours(working: WorkingModel) -> ArrayMap | None:
             return working.around(self._neighbours.squared) if self._neighbours else None
@@ -69,15 +68,15 @@ class DataRoute(Route):
         return self._neighbours.squared(data) if self._neighbours else super().rough_inverse(data)
 
     def rough_variance(self, rng: np.random.Generator) -> Array:
-        variance = self._local_means.variance() if self._local_means else None
+        variance = LocalMeans(self._filters.coverage).variance() if self._filters else None
         # The formula is too low at edges. Where it is small, that shifts no log-normal total.
         if variance is not None and quantiles(variance, 0.5)[0] < _SMALL_VARIANCE:
             return variance
         return super().rough_variance(rng)
 
     @property
-    def _local_means(self) -> LocalMeans | None:
-        drag = self._lessons.local_means_drag if self._lessons else self._trial_drags
+    def _filters(self) -> Filters | None:
+        drag = self._lessons.filters_drag if self._lessons else self._trial_drags
         return None if drag else self._form(self._lowest_precision)[1]
 
     @cached_property
@@ -86,9 +85,7 @@ class DataRoute(Route):
             rng = np.random.default_rng(0)
             signal = self.model.prior.sample(1, rng, self.model.home)
             with suppress(SolveError):
-                self._with_local_means(
-                    self.model.simulated(signal, rng), VARIANCE_TOLERANCE, -signal
-                )
+                self._with_filters(self.model.simulated(signal, rng), VARIANCE_TOLERANCE, -signal)
                 return False
         return True
 
@@ -96,25 +93,26 @@ class DataRoute(Route):
     def _lowest_precision(self) -> type:
         return np.float32 if WorkingModel.fits_single_precision(self.model) else np.float64
 
-    def _form(self, dtype: type) -> tuple[WorkingModel, LocalMeans | None]:
+    def _form(self, dtype: type) -> tuple[WorkingModel, Filters | None]:
         if dtype not in self._forms:
             working = WorkingModel(self.model, dtype)
-            self._forms[dtype] = working, LocalMeans.of(working)
+            self._forms[dtype] = working, filters_for(working, self._solves)
         return self._forms[dtype]
 
-    def _with_local_means(
+    def _with_filters(
         self, data: Array, tolerance: float, offset: Array | float, leeway: float = 1
     ) -> Solution:
-        def local_means(working: WorkingModel) -> ArrayMap | None:
-            means = self._form(working.dtype)[1]
-            return means.precondition if means else None
+        def filters(working: WorkingModel) -> ArrayMap | None:
+            found = self._form(working.dtype)[1]
+            return found.precondition if found else None
 
-        patience = _SET_UP_STEPS / self._solves + _STEPS_PER_DIGIT * (1 - np.log10(tolerance))
+        digits = 1 - np.log10(tolerance)
+        patience = NEIGHBOURS_SET_UP / self._solves + NEIGHBOURS_PER_DIGIT * digits
         # The neighbours are only a rough match for a blur, and without them there is nothing.
         stencils = self.model.response.stencils
         patience *= 2 if stencils and stencils.gains else 1
         steps = int(leeway * patience) if has_neighbours(self.model) else MAX_ITERATIONS
-        return self._iterate(data, tolerance, offset, local_means, steps)
+        return self._iterate(data, tolerance, offset, filters, steps)
 
     @blas_threads()
     def _iterate(

@@ -1,7 +1,7 @@
 """The latent route for a sphere or torus that is seen about evenly, at the scales that count.
 
 With the same weight in every cell, the latent system would be diagonal. That diagonal serves as a
-preconditioner without a transform of its own, where local means need two filters in each step.
+preconditioner without a transform of its own, where other preconditioners need several filters.
 """
 
 from collections.abc import Callable

@@ -27,7 +27,7 @@ class Lessons:
 
     groups: Groups | None = None
     """The data's neighbours."""
-    local_means_drag: bool = False
+    filters_drag: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,9 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from ift.runtime import Array
 from ift.solvers.cells import Cells
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
 from ift.solvers.prior import Prior, Waves
@@ -16,7 +14,7 @@ from ift.spaces.arrays import ArrayMap
 from ift.spaces.devices import as_dtype, namespace
 from ift.spaces.reductions import largest
 
-_LEAST_FILLED_SHARE = 0.4
+_LEAST_FILLED_SHARE = 0.15
 
 
 class WorkingModel:
@@ -30,7 +28,7 @@ class WorkingModel:
         self.original, self.dtype, self.unit = model, dtype, 1.0
         self._cells = _cells_to_fill(model)
         cells = self._cells or Cells(model.response.size)
-        self.pick, self.fill = cells.pick, cells.fill
+        self.pick, self.fill, self.is_map = cells.pick, cells.fill, self._cells is not None
         self.model = model
         if dtype == np.float32:
             self.model = self._in_single_precision()
@@ -51,17 +49,6 @@ class WorkingModel:
             sizes.append(largest(abs(model.flat)))
         unit = math.sqrt(waves.variance)
         return all(1e-12 < unit * size < SINGLE_PRECISION_RANGE for size in sizes)
-
-    @cached_property
-    def means(self) -> tuple[ArrayMap, ArrayMap]:
-        """The map to the mean of the cells that each datum reads, without blur; its transpose."""
-        if self._cells is not None:
-            return _unchanged, _unchanged
-        assert self.original.response.stencils is not None
-        rows = self.original.response.stencils.rows
-        sums = rows.row_sums(rows.entries)
-        means = self._in_precision(rows.scaled(1 / namespace(sums).where(sums != 0, sums, 1.0)))
-        return means.apply, means.transpose
 
     def around(self, function: ArrayMap) -> ArrayMap:
         """A map of the original data as one of the working data."""
@@ -98,7 +85,3 @@ def _cells_to_fill(model: Model) -> Cells | None:
     if not isinstance(readout, Selection) or model.noise:
         return None
     return readout.cells if readout.shape[0] >= _LEAST_FILLED_SHARE * readout.shape[1] else None
-
-
-def _unchanged(rows: Array) -> Array:
-    return rows

@@ -68,7 +68,9 @@ def cosine(values: Array, axes: Sequence[int], forward: bool) -> Array:
         return values
     if not on_device(values):
         kind = 2 if forward else 3
-        return fft.dct(values, kind, axes, inorm=1, nthreads=threads_for(values.size))
+        # A lone line takes twice as long on two threads.
+        threads = threads_for(values.size) if values.size > values.shape[axes[0]] else 1
+        return fft.dct(values, kind, axes, inorm=1, nthreads=threads)
     # The cosines are the real parts of the waves of twice the box, moved by half a cell.
     xp = namespace(values)
     for axis in axes:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,7 +50,7 @@ class GridModes(Modes):
         self.cells_per_volume = 1 / math.prod(axis.distance for axis in axes)
         self._measure = outer(axis.measure if axis.finest else axis.measure[:1] for axis in axes)
         self.mean_square = self._measure
-        self.is_exact = self.is_closed = self.shape == self.cells
+        self.is_exact = self.is_closed = self.is_orthonormal = self.shape == self.cells
 
     @cached_property
     def wavenumbers(self) -> tuple[Array, ...]:  # type: ignore[override]
@@ -60,6 +59,9 @@ class GridModes(Modes):
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis.k) for axis in self._axes)
+
+    def phases(self, finest: Sequence[float]) -> list[Array]:
+        return [_on_lattice(axis.k, axis) / finest[0] for axis in self._axes]
 
     def evaluate(self, profiles: Sequence[Profile]) -> Array:
         # A wave and its mirror images have the same value.
@@ -184,17 +186,16 @@ class GridModes(Modes):
 class MirroredModes(Modes):
     """The unpadded grid's own basis: cosines along open axes, plane waves along periodic ones."""
 
+    is_orthonormal = True
+
     def __init__(self, axes: Sequence[Axis], is_open: Sequence[bool]) -> None:
         self._axes, self._is_open = axes, is_open
         self.cells = tuple(axis.cells for axis in axes)
         self.cells_per_volume = 1 / math.prod(axis.distance for axis in axes)
-        self.wavenumbers = (
-            length_of(
-                np.arange(axis.cells) / (2 * axis.cells * axis.distance) if opened else axis.k
-                for axis, opened in zip(axes, is_open, strict=True)
-            ),
-        )
-        self.is_slow = any(map(fft.is_slow, compress(self.cells, is_open)))
+        self._k = [
+            np.arange(axis.cells) / (2 * axis.cells * axis.distance) if opened else np.abs(axis.k)
+            for axis, opened in zip(axes, is_open, strict=True)
+        ]
         positions = last_axes(len(axes))
         self._open = [position for position in positions if is_open[position]]
         self._periodic = [position for position in positions if not is_open[position]]
@@ -202,6 +203,26 @@ class MirroredModes(Modes):
             self.cells_per_volume / math.prod(self.cells[i] for i in self._periodic)
         )
         self.mean_square = np.asarray(self.cells_per_volume / math.prod(self.cells))
+
+    @cached_property
+    def wavenumbers(self) -> tuple[Array, ...]:  # type: ignore[override]
+        return (length_of(self._k),)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cells
+
+    def phases(self, finest: Sequence[float]) -> list[Array]:
+        return [k / finest[0] for k in map(_on_lattice, self._k, self._axes, strict=True)]
+
+    def enlarged(self) -> Modes:
+        axes = [
+            replace(axis, cells=fft.fast_size(axis.cells))
+            if opened and fft.is_slow(axis.cells)
+            else axis
+            for axis, opened in zip(self._axes, self._is_open, strict=True)
+        ]
+        return self if axes == list(self._axes) else MirroredModes(axes, self._is_open)
 
     def synthesize(self, amplitudes: Array) -> Array:
         return self._scale * self._transform(amplitudes, False, self._open + self._periodic)
@@ -261,6 +282,11 @@ class MirroredModes(Modes):
         if not self._periodic:
             return values
         return fft.hartley(values, [axis for axis in axes if axis in self._periodic])
+
+
+def _on_lattice(k: Array, axis: Axis) -> Array:
+    """The |k| that the difference of neighbouring cells measures. Gaussians of it never ring."""
+    return np.abs(np.sin(np.pi * axis.distance * k)) / (np.pi * axis.distance)
 
 
 def _times(array: Array, matrix: Array, position: int) -> Array:

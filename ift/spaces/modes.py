@@ -23,6 +23,8 @@ from ift.spaces.spectrum import Profile, evaluate
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# A Gaussian that is cut off this far out rings too little to matter.
+_RINGLESS = 3.8
 
 type Between = Callable[[Any, Any], Array]
 """The covariance of two selections from an array of cells, which broadcast together."""
@@ -56,8 +58,8 @@ class Modes(ABC):
     """Whether the waves are a complete orthonormal set that diagonalises stationary operators."""
     is_closed = False
     """Whether the waves are about orthonormal on the cells, as on a space without edges."""
-    is_slow = False
-    """Whether their transform takes longer than one of a padded box would."""
+    is_orthonormal = False
+    """Whether the waves are a complete orthonormal set, so that a gain of 1 changes nothing."""
     has_kernel_table = False
     """Whether `gram` can look the covariance up."""
     has_points = False
@@ -72,6 +74,14 @@ class Modes(ABC):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    def phases(self, finest: Sequence[float]) -> list[Array]:
+        """For each axis or factor, the x of each wave such that exp(−x² / 2) is a positive blur.
+
+        It is about as wide as a radian of the wavenumber `finest`, of which each factor has one.
+        """
+        pairs = zip(self.wavenumbers, finest, strict=True)
+        return [k / (min(scale, k.max() / _RINGLESS) or 1) for k, scale in pairs]
 
     @abstractmethod
     def synthesize(self, amplitudes: Array) -> Array:
@@ -115,6 +125,10 @@ class Modes(ABC):
 
     def within(self, weights: Array) -> Modes:
         """The same waves, whose `filter` may skip the cells in which flat `weights` are 0."""
+        return self
+
+    def enlarged(self) -> Modes:
+        """The waves of a few more cells beyond the open edges, if those transform faster."""
         return self
 
     def joined(self, other: Modes) -> Modes | None:
@@ -177,7 +191,7 @@ class ProductModes(Modes):
         self.wavenumbers = sum((factor.wavenumbers for factor in factors), ())
         self.cells_per_volume = math.prod(factor.cells_per_volume for factor in factors)
         self.has_points = all(factor.has_points for factor in factors)
-        self.is_slow = any(factor.is_slow for factor in factors)
+        self.is_orthonormal = all(factor.is_orthonormal for factor in factors)
         self.is_exact = all(factor.is_exact for factor in factors)
         self.is_closed = all(factor.is_closed for factor in factors)
         squares = [
@@ -186,6 +200,13 @@ class ProductModes(Modes):
             if factor.mean_square is not None
         ]
         self.mean_square = outer(squares) if len(squares) == len(factors) else None
+
+    def phases(self, finest: Sequence[float]) -> list[Array]:
+        return [x for f, k in zip(self.factors, finest, strict=True) for x in f.phases([k])]
+
+    def enlarged(self) -> Modes:
+        factors = [factor.enlarged() for factor in self.factors]
+        return self if factors == list(self.factors) else ProductModes(factors)
 
     def synthesize(self, amplitudes: Array) -> Array:
         after = 0

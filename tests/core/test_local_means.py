@@ -9,6 +9,7 @@ from scipy.linalg import eigvalsh
 import ift
 from ift.inference.information import Information
 from ift.inference.spectrum_model import SpectrumModel
+from ift.solvers.coverage import Coverage
 from ift.solvers.data_route import DataRoute
 from ift.solvers.dense import DenseRoute
 from ift.solvers.local_mean import LocalMeans
@@ -54,7 +55,7 @@ def model_of(name):
 
 
 @pytest.mark.parametrize("name", COVERAGES)
-def test_local_means_solve_in_few_steps(name):
+def test_filters_solve_in_few_steps(name):
     model, rng = model_of(name), np.random.default_rng(0)
     data = model.simulated(model.prior.sample(2, rng), rng)
     route = DataRoute(model, 1, model.lessons)
@@ -86,7 +87,8 @@ def test_the_preconditioner_is_symmetric_and_positive(level, slope, radius, peri
     N = ift.Noise(R.target, R(10 ** (level + slope * y)).values)
     model = ift.WienerFilter(R, N, ift.Covariance(space, spectrum)).solver.model
     working = WorkingModel(model, np.float64)
-    matrix = working.pick(LocalMeans.of(working).precondition(working.fill(np.eye(R.target.size))))
+    precondition = LocalMeans(Coverage.of(working)).precondition
+    matrix = working.pick(precondition(working.fill(np.eye(R.target.size))))
     np.testing.assert_allclose(matrix, matrix.T, atol=1e-9 * np.abs(matrix).max())
     assert np.linalg.eigvalsh(matrix)[0] > 0
 
@@ -125,14 +127,14 @@ def test_gains_on_mirrored_waves_are_those_of_the_convolution():
     np.testing.assert_allclose(space.eigenmodes.power_gains(kernel), expected, atol=1e-14)
 
 
-def test_samples_do_not_depend_on_a_solve_that_gave_local_means_up():
+def test_samples_do_not_depend_on_a_solve_that_gave_filters_up():
     R = ift.Mask(IMAGE, np.hypot(Y - 0.4, X - 0.6) > 0.2)
     S, N = ift.Covariance(IMAGE, lambda k: np.exp(-(k**2) / 20) / 60), ift.Noise(R.target, 2e-3)
     data = R(S.sample(0)) + N.sample(1)
     first, second = (ift.WienerFilter(R, N, S, method="data").posterior(data, 0) for _ in range(2))
     exact = ift.WienerFilter(R, N, S, method="dense")(data)
     assert (first.mean - exact).norm() < 1e-3 * exact.norm()
-    assert first._solver.route("mean")._local_means is None
+    assert first._solver.route("mean")._filters is None
     assert np.array_equal(first.std.values, second.std.values)
 
 
