@@ -26,7 +26,7 @@ def filters_for(working: WorkingModel, solves: int) -> Filters | None:
     is_grid = coverage.modes.is_orthonormal
     if coverage.is_smooth:
         low, high = coverage.range
-        return Filling(coverage) if is_grid and high <= EVEN * low else LocalMeans(coverage)
+        return Filling(coverage) if is_grid and high <= _MOST_UNEVENNESS * low else LocalMeans(coverage)
     if not is_grid:
         means = LocalMeans(coverage)
         return means if coverage.leak <= _MOST_LEAK and means.unevenness <= EVEN else None
