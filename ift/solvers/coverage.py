@@ -11,7 +11,7 @@ from ift.solvers.prior import Waves
 from ift.solvers.readout import Readout
 from ift.solvers.response import keeps_constants
 from ift.solvers.working import WorkingModel
-from ift.spaces.arrays import ArrayMap, flattened, zero_padded
+from ift.spaces.arrays import ArrayMap, flattened
 from ift.spaces.devices import as_dtype, namespace, placed
 from ift.spaces.modes import Modes
 from ift.spaces.reductions import average, count_of, effective_count, largest, least, quantiles
@@ -23,6 +23,8 @@ EVEN = 4.0
 _MOST_JUMPS = 0.1
 # A point in the outer half of an edge cell is extrapolated, so a mean may have negative parts.
 _LEAST_NET_SHARE = 0.1
+# Where holes are filled anyway, so is a margin: it bends a slope less than a mirror at the edge.
+_MARGINS = 0.06
 
 
 class Coverage:
@@ -48,21 +50,19 @@ class Coverage:
         return cls(working, waves, blur / blur.flat[0]) if keeps_constants(blur) else None
 
     def __init__(self, working: WorkingModel, waves: Waves, blur: Array) -> None:
-        self.waves, self.modes = waves, waves.modes.enlarged()
-        self.dtype, self.is_blurred = working.dtype, blur.size > 1
+        self.waves, self.dtype, self.is_blurred = waves, working.dtype, blur.size > 1
         xp, flat = namespace(waves.power), working.original.flat
         most = largest(flat)
         self.gain = waves.power * placed(most**2 * waves.modes.cells_per_volume * blur, flat)
-        self.flat = working.fill(as_dtype(xp.maximum(flat / most, 0.0), self.dtype))
+        self.flat = working.fill(xp.maximum(as_dtype(flat / most, self.dtype), 0.0))
         self.is_mask = working.is_map and least(flat) > _EQUAL * most
         """Whether each datum is one cell, and all weigh the same."""
+        has_holes = self.is_mask and flat.shape != self.flat.shape
+        self.modes = waves.modes.enlarged(_MARGINS * has_holes)
+        self.crop, pad = _centred(waves.modes.cells, self.modes.cells)
         read, spread, self.own = _means(working)
-        cells, box = waves.modes.cells, self.modes.cells
-        corner = (slice(None), *map(slice, cells))
-        self.crop = crop = flattened(lambda values: values[corner], box)
-        pad = flattened(lambda values: _padded(values, box), cells)
-        self.read: ArrayMap = read if box == cells else lambda signal: read(crop(signal))
-        self.spread: ArrayMap = spread if box == cells else lambda data: pad(spread(data))
+        self.read: ArrayMap = lambda signal: read(self.crop(signal))
+        self.spread: ArrayMap = lambda data: pad(spread(data))
         self.weight = self.spread(self.flat**2)
         self.weight *= as_dtype(self.weight > 1e-12, self.dtype)
 
@@ -140,10 +140,20 @@ def _means(working: WorkingModel) -> tuple[ArrayMap, ArrayMap, Array | float]:
     return rows.apply, rows.transpose, own
 
 
-def _padded(values: Array, box: tuple[int, ...]) -> Array:
-    for axis, size in enumerate(box, 1):
-        values = zero_padded(values, axis, size)
-    return values
+def _centred(cells: tuple[int, ...], box: tuple[int, ...]) -> tuple[ArrayMap, ArrayMap]:
+    """The map from a flat box to the cells in its centre, and its transpose."""
+    if cells == box:
+        return _unchanged, _unchanged
+    sizes = zip(cells, box, strict=True)
+    centre = (slice(None), *(slice((outer - n) // 2, (outer + n) // 2) for n, outer in sizes))
+
+    def pad(values: Array) -> Array:
+        shape = (values.shape[0], *box)
+        padded = namespace(values).zeros(shape, dtype=values.dtype, device=values.device)
+        padded[centre] = values
+        return padded
+
+    return flattened(lambda values: values[centre], box), flattened(pad, cells)
 
 
 def _unchanged(rows: Array) -> Array:

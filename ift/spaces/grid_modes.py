@@ -215,10 +215,10 @@ class MirroredModes(Modes):
     def phases(self, finest: Sequence[float]) -> list[Array]:
         return [k / finest[0] for k in map(_on_lattice, self._k, self._axes, strict=True)]
 
-    def enlarged(self) -> Modes:
+    def enlarged(self, share: float) -> Modes:
         axes = [
-            replace(axis, cells=fft.fast_size(axis.cells))
-            if opened and fft.is_slow(axis.cells)
+            replace(axis, cells=fft.fast_size(round((1 + share) * axis.cells)))
+            if opened and (share or fft.is_slow(axis.cells))
             else axis
             for axis, opened in zip(self._axes, self._is_open, strict=True)
         ]

@@ -127,8 +127,8 @@ class Modes(ABC):
         """The same waves, whose `filter` may skip the cells in which flat `weights` are 0."""
         return self
 
-    def enlarged(self) -> Modes:
-        """The waves of a few more cells beyond the open edges, if those transform faster."""
+    def enlarged(self, share: float) -> Modes:
+        """With open axes longer by this share, and then by enough to transform quickly."""
         return self
 
     def joined(self, other: Modes) -> Modes | None:
@@ -204,8 +204,8 @@ class ProductModes(Modes):
     def phases(self, finest: Sequence[float]) -> list[Array]:
         return [x for f, k in zip(self.factors, finest, strict=True) for x in f.phases([k])]
 
-    def enlarged(self) -> Modes:
-        factors = [factor.enlarged() for factor in self.factors]
+    def enlarged(self, share: float) -> Modes:
+        factors = [factor.enlarged(share) for factor in self.factors]
         return self if factors == list(self.factors) else ProductModes(factors)
 
     def synthesize(self, amplitudes: Array) -> Array:
