@@ -59,9 +59,10 @@ class Coverage:
         """Whether each datum is one cell, and all weigh the same."""
         has_holes = self.is_mask and flat.shape != self.flat.shape
         self.modes = waves.modes.enlarged(_MARGINS * has_holes)
-        self.crop, pad = _centred(waves.modes.cells, self.modes.cells)
+        crop, pad = _centred(waves.modes.cells, self.modes.cells)
+        self.crop = crop
         read, spread, self.own = _means(working)
-        self.read: ArrayMap = lambda signal: read(self.crop(signal))
+        self.read: ArrayMap = lambda signal: read(crop(signal))
         self.spread: ArrayMap = lambda data: pad(spread(data))
         self.weight = self.spread(self.flat**2)
         self.weight *= as_dtype(self.weight > 1e-12, self.dtype)

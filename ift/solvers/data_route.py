@@ -108,9 +108,12 @@ class DataRoute(Route):
 
         digits = 1 - np.log10(tolerance)
         patience = NEIGHBOURS_SET_UP / self._solves + NEIGHBOURS_PER_DIGIT * digits
-        # The neighbours are only a rough match for a blur, and without them there is nothing.
-        stencils = self.model.response.stencils
-        patience *= 2 if stencils and stencils.gains else 1
+        # The neighbours are a poor match for a blur, or for the band limit of a well covered sphere.
+        found = self._form(self._lowest_precision)[1]
+        assert found is not None
+        coverage = found.coverage
+        if coverage.is_blurred or (not coverage.modes.is_orthonormal and coverage.is_smooth):
+            patience *= 2
         steps = int(leeway * patience) if has_neighbours(self.model) else MAX_ITERATIONS
         return self._iterate(data, tolerance, offset, filters, steps)
 

@@ -1,21 +1,29 @@
 """Picks a preconditioner that is made of filters, and so needs next to no set-up, if one suits."""
 
 import math
+from typing import NamedTuple
 
 from ift.solvers.coverage import EVEN, Coverage
 from ift.solvers.filling import Filling
 from ift.solvers.local_mean import LocalMeans
 from ift.solvers.working import WorkingModel
-from ift.spaces.reductions import count_of
+from ift.spaces.reductions import count_of, largest
 
-type Filters = Filling | LocalMeans
+type Filters = Filling | LocalMeans | Unfiltered
 
 NEIGHBOURS_SET_UP, NEIGHBOURS_PER_DIGIT = 60, 10
 """What the neighbour factor of a full image costs, in steps with filters."""
 # Filling takes this many steps for a digit, times this power of the leak.
 _FILLING_PER_DIGIT, _LEAK_EXPONENT = 1.5, 0.37
 _USUAL_DIGITS = 4
+# Up to this gain in the strongest wave, plain steps take fewer transforms in all.
+_WEAK = 40.0
 _MOST_UNEVENNESS, _MOST_LEAK = 30.0, 30.0
+
+
+class Unfiltered(NamedTuple):
+    coverage: Coverage
+    precondition: None = None
 
 
 def filters_for(working: WorkingModel, solves: int) -> Filters | None:
@@ -23,6 +31,8 @@ def filters_for(working: WorkingModel, solves: int) -> Filters | None:
     coverage = Coverage.of(working)
     if coverage is None:
         return None
+    if not coverage.is_smooth and coverage.mean_weight * largest(coverage.gain) <= _WEAK:
+        return Unfiltered(coverage)
     is_grid = coverage.modes.is_orthonormal
     if coverage.is_smooth:
         low, high = coverage.range

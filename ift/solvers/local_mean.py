@@ -26,7 +26,9 @@ _LEVEL_RATIO, _MOST_LEVELS = 100.0, 5
 _FAINT = 0.25
 _FEW_MISSING, _MANY_MISSING = 0.05, 0.2
 # A filter that is cut off by a hole can cancel whole waves, unless it is wider than need be.
-_SOFTENING, _BLURRED_SOFTENING = 0.3, 0.1
+_SOFTENING, _BLURRED_SOFTENING = 0.35, 0.1
+# So can one that passes the shortest waves, there or on a sphere, where they are not orthogonal.
+_DAMPING, _DAMPING_IN_GAPS = 0.2, 3.0
 
 
 class LocalMeans:
@@ -82,10 +84,11 @@ class LocalMeans:
         It is the wider, the nearer `holes` is to 1.
         """
         gain = level * self.coverage.box_gain
-        if holes:
+        floor = least(gain) * (holes if self._modes.is_orthonormal else 1)
+        if holes or floor:
             softening = _BLURRED_SOFTENING if self.coverage.is_blurred else _SOFTENING
-            floor = least(gain)
-            gain = (gain - holes * floor) * (softening**holes / (1 + 3 * holes * floor))
+            damping = _DAMPING if self.coverage.is_smooth else _DAMPING_IN_GAPS
+            gain = (gain - floor) * (softening**holes / (1 + damping * floor))
         share = 1 - 1 / self._xp.sqrt(1 + gain)
         share = self._xp.where(share > _NEGLIGIBLE_SHARE, share, 0.0)
         # If the spectrum peaks away from k = 0, the filter is no mean and has no coverage.

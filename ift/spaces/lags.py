@@ -41,7 +41,9 @@ def lag_blocks(rows: csr_array, shape: tuple[int, ...]) -> Iterator[LagBlock]:
 
 def _of_single_cells(rows: csr_array, chunk: slice, shape: tuple[int, ...]) -> LagBlock:
     def weighted(values: Array) -> Array:
-        return values * np.outer(rows.data[chunk], rows.data)
+        scaled = values * rows.data
+        scaled *= rows.data[chunk, None]
+        return scaled
 
     return LagBlock(chunk, _lags(rows.indices[chunk], rows.indices, shape), weighted, weighted)
 
@@ -58,8 +60,9 @@ def _of_stencils(right: csr_array, cells: Array, chunk: slice, shape: tuple[int,
 
 
 def _lags(some: Array, others: Array, shape: tuple[int, ...]) -> Array:
-    axes = zip(np.unravel_index(some, shape), np.unravel_index(others, shape), strict=True)
-    lags, *later = (np.abs(a[:, None] - b) for a, b in axes)
+    dtype = np.min_scalar_type(-math.prod(shape) - 1)
+    axes = (np.array(np.unravel_index(cells, shape), dtype) for cells in (some, others))
+    lags, *later = (np.abs(a[:, None] - b) for a, b in zip(*axes, strict=True))
     for size, lag in zip(shape[1:], later, strict=True):
         lags *= size
         lags += lag
