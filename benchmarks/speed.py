@@ -10,6 +10,7 @@ then a lower bound, marked ">". Needs Linux, for the memory gauge.
 import argparse
 import importlib
 import multiprocessing
+import os
 import re
 from concurrent.futures import ProcessPoolExecutor
 
@@ -32,6 +33,8 @@ def load_libraries():
         importlib.import_module(name)
     for name in ift.__all__:
         getattr(ift, name)
+    # The import of nifty.cl has cut the pool of threads that we share down to one.
+    ift.set_threads(len(os.sched_getaffinity(0)))
 
 
 def main():

@@ -32,6 +32,7 @@ class ConvergenceWarning(UserWarning):
 
 def set_threads(count: int) -> None:
     """Use `count` threads for transforms and linear algebra (default: the cores we may use)."""
+    from ducc0.misc import resize_thread_pool, thread_pool_size
     from threadpoolctl import threadpool_limits
 
     global _threads
@@ -39,6 +40,9 @@ def set_threads(count: int) -> None:
         raise ValueError(f"the number of threads must be at least 1, not {count}")
     _threads = count
     threadpool_limits(count)
+    # The pool is shared with other libraries, which may have shrunk it or be using it now.
+    if thread_pool_size() < count:
+        resize_thread_pool(count)
 
 
 def become_worker() -> None:

@@ -105,6 +105,17 @@ def test_threads_keep_the_order_hand_on_errors_and_do_not_multiply(monkeypatch):
     assert runtime.threads_for(1 << 30) == 3
 
 
+def test_set_threads_restores_a_pool_that_another_library_has_shrunk():
+    from ducc0.misc import resize_thread_pool, thread_pool_size
+
+    before = runtime.threads_for(1 << 30)
+    resize_thread_pool(1)
+    ift.set_threads(2)
+    found = thread_pool_size()
+    ift.set_threads(before)
+    assert found == 2
+
+
 @pytest.mark.parametrize("sky", [ift.HPSpace(4), ift.GLSpace(8)])
 def test_a_filter_within_some_rings_is_the_whole_filter_there(sky):
     seen = (np.abs(sky.coordinates()[0] - 1) < 0.5) * 1.0
