@@ -111,6 +111,8 @@ def distance(on_card, on_cpu):
 
 
 def main():
+    # The import of nifty.cl has cut the pool of threads that we share down to one.
+    ift.set_threads(len(os.sched_getaffinity(0)))
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--only", default="", help="a regular expression for the jobs' names")

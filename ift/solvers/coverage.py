@@ -17,8 +17,6 @@ from ift.spaces.modes import Modes
 from ift.spaces.reductions import average, count_of, effective_count, largest, least, quantiles
 
 _BULK, _EQUAL = (0.01, 0.995), 0.9999
-EVEN = 4.0
-"""One filter serves weights that differ by up to this factor."""
 # The weight is smooth if it jumps at no more than this share of the cells.
 _MOST_JUMPS = 0.1
 # A point in the outer half of an edge cell is extrapolated, so a mean may have negative parts.

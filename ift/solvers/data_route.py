@@ -8,7 +8,7 @@ import numpy as np
 
 from ift.runtime import Array, blas_threads
 from ift.solvers.cg import MAX_ITERATIONS, Solution, SolveError, conjugate_gradient
-from ift.solvers.filters import NEIGHBOURS_PER_DIGIT, NEIGHBOURS_SET_UP, Filters, filters_for
+from ift.solvers.filters import Filters, filters_for, patience
 from ift.solvers.local_mean import LocalMeans
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Lessons, Model
 from ift.solvers.neighbours import has_neighbours
@@ -106,15 +106,9 @@ class DataRoute(Route):
             found = self._form(working.dtype)[1]
             return found.precondition if found else None
 
-        digits = 1 - np.log10(tolerance)
-        patience = NEIGHBOURS_SET_UP / self._solves + NEIGHBOURS_PER_DIGIT * digits
-        # The neighbours are a poor match for a blur, or for the band limit of a well covered sphere.
-        found = self._form(self._lowest_precision)[1]
-        assert found is not None
-        coverage = found.coverage
-        if coverage.is_blurred or (not coverage.modes.is_orthonormal and coverage.is_smooth):
-            patience *= 2
-        steps = int(leeway * patience) if has_neighbours(self.model) else MAX_ITERATIONS
+        found, steps = self._form(self._lowest_precision)[1], MAX_ITERATIONS
+        if found and has_neighbours(self.model):
+            steps = int(leeway * patience(found.coverage, self._solves, tolerance))
         return self._iterate(data, tolerance, offset, filters, steps)
 
     @blas_threads()

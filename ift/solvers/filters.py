@@ -3,16 +3,16 @@
 import math
 from typing import NamedTuple
 
-from ift.solvers.coverage import EVEN, Coverage
+from ift.solvers.coverage import Coverage
 from ift.solvers.filling import Filling
-from ift.solvers.local_mean import LocalMeans
+from ift.solvers.local_mean import EVEN, LocalMeans
 from ift.solvers.working import WorkingModel
 from ift.spaces.reductions import count_of, largest
 
 type Filters = Filling | LocalMeans | Unfiltered
 
-NEIGHBOURS_SET_UP, NEIGHBOURS_PER_DIGIT = 60, 10
-"""What the neighbour factor of a full image costs, in steps with filters."""
+# What the neighbour factor of a full image costs, in steps with filters.
+_NEIGHBOURS_SET_UP, _NEIGHBOURS_PER_DIGIT = 60, 10
 # Filling takes this many steps for a digit, times this power of the leak.
 _FILLING_PER_DIGIT, _LEAK_EXPONENT = 1.5, 0.37
 _USUAL_DIGITS = 4
@@ -36,16 +36,27 @@ def filters_for(working: WorkingModel, solves: int) -> Filters | None:
     is_grid = coverage.modes.is_orthonormal
     if coverage.is_smooth:
         low, high = coverage.range
-        return Filling(coverage) if is_grid and high <= _MOST_UNEVENNESS * low else LocalMeans(coverage)
+        is_even = high <= _MOST_UNEVENNESS * low
+        return Filling(coverage) if is_grid and is_even else LocalMeans(coverage)
     if not is_grid:
         means = LocalMeans(coverage)
         return means if coverage.leak <= _MOST_LEAK and means.unevenness <= EVEN else None
     steps = _USUAL_DIGITS * _FILLING_PER_DIGIT * max(coverage.leak, 1) ** _LEAK_EXPONENT
-    neighbours = NEIGHBOURS_SET_UP / solves + _USUAL_DIGITS * NEIGHBOURS_PER_DIGIT
-    if steps > neighbours * _load(working, coverage):
+    if steps > _neighbours_cost(solves, _USUAL_DIGITS) * _load(working, coverage):
         return None
     filling = Filling(coverage)
     return filling if filling.unevenness <= _MOST_UNEVENNESS else None
+
+
+def patience(coverage: Coverage, solves: int, tolerance: float) -> float:
+    """The steps with filters after which the neighbours would have been quicker."""
+    # They are a poor match for a blur, or for the band limit of a well covered sphere.
+    is_poor = coverage.is_blurred or (coverage.is_smooth and not coverage.modes.is_orthonormal)
+    return _neighbours_cost(solves, 1 - math.log10(tolerance)) * (2 if is_poor else 1)
+
+
+def _neighbours_cost(solves: int, digits: float) -> float:
+    return _NEIGHBOURS_SET_UP / solves + _NEIGHBOURS_PER_DIGIT * digits
 
 
 def _load(working: WorkingModel, coverage: Coverage) -> float:

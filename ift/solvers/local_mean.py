@@ -12,12 +12,14 @@ from functools import cached_property
 import numpy as np
 
 from ift.runtime import Array
-from ift.solvers.coverage import EVEN, Coverage
+from ift.solvers.coverage import Coverage
 from ift.solvers.likeness import even_variance
 from ift.spaces.arrays import ArrayMap, clipped
 from ift.spaces.devices import Constant, as_dtype, namespace
 from ift.spaces.reductions import average, first_of, largest, least
 
+EVEN = 4.0
+"""One level serves weights that differ by up to this factor."""
 _LEAST_COVERAGE = 0.4
 _NEGLIGIBLE_SHARE = 0.1
 # Two levels serve weights that differ by up to this factor.

@@ -185,3 +185,19 @@ def test_data_far_below_the_noise_are_solved_as_well_as_any():
     assert np.linalg.norm(residual) <= 0.15 * np.linalg.norm(data)
     exact = DenseRoute(model).solve(data, 0.1).answer
     assert np.linalg.norm(found.answer - exact) < 0.1 * np.linalg.norm(exact)
+
+
+def test_a_sphere_whose_shortest_waves_are_measured_takes_few_steps():
+    sky = ift.HPSpace(12)
+    R, S = ift.Identity(sky), ift.Covariance(sky, lambda l: 0.2 * (1 + (l / 3) ** 2) ** -1.25)
+    sigma = 0.5 * 10 ** np.cos(sky.coordinates()[0])
+    model, rng = (
+        ift.WienerFilter(R, ift.Noise(sky, sigma), S).solver.model,
+        np.random.default_rng(0),
+    )
+    data = model.simulated(model.prior.sample(1, rng), rng)
+    found = DataRoute(model, 1, model.lessons).solve(data, 1e-3)
+    exact = DenseRoute(model).solve(data, 1e-3).answer
+    assert np.linalg.norm(found.answer - exact) < 1e-3 * np.linalg.norm(exact)
+    assert found.iterations < 30
+    assert not model.lessons.filters_drag
