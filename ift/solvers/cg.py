@@ -45,14 +45,16 @@ def conjugate_gradient(
     precondition: ArrayMap | None = None,
     offset: Array | float = 0.0,
     is_settled: Callable[[Array, Array], Array] | None = None,
+    telltale: Array | None = None,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Solution:
     """Solve A x = b for each row b of `rhs`, with A real, symmetric and positive definite.
 
     What matters to the caller is seldom x itself but an answer, `offset` + F x with F linear. So
     `apply(p)` returns both A p and F p, and the solve stops once the answer's estimated error is
-    under `tolerance` times its norm, and `is_settled(x, residual)` holds as well. The rows stay
-    where they lie, and only a few numbers for each come to the host.
+    under `tolerance` times its norm, and `is_settled(x, residual)` holds as well. The estimate is
+    at least the product of the residual with a `telltale` row. The rows stay where they lie, and
+    only a few numbers for each come to the host.
     """
     xp = namespace(rhs)
     x, residual = xp.zeros_like(rhs), xp.asarray(rhs, copy=True)
@@ -61,11 +63,13 @@ def conjugate_gradient(
     rows = list(map(_Row, row_products(residual, direction)))
 
     def is_finished(errors: Iterable[float], sizes: list[float]) -> bool:
-        pairs = zip(errors, sizes, strict=True)
-        accurate = [error <= tolerance * math.sqrt(square) for error, square in pairs]
-        if is_settled is not None and any(accurate):
-            accurate = list(is_settled(x, residual)[:, 0] & accurate)
-        for row, is_accurate in zip(rows, accurate, strict=True):
+        allowed = tolerance * np.sqrt(sizes)
+        accurate = list(errors) <= allowed
+        if telltale is not None and accurate.any():
+            accurate &= _SAFETY * np.abs(row_products(residual, telltale)) <= allowed
+        if is_settled is not None and accurate.any():
+            accurate &= is_settled(x, residual)[:, 0]
+        for row, is_accurate in zip(rows, accurate.tolist(), strict=True):
             row.is_done |= is_accurate
         return all(row.is_done for row in rows)
 
@@ -107,11 +111,11 @@ class _Row:
     """
 
     def __init__(self, energy: float) -> None:
-        self._energy, self._floor = energy, _ROUNDING**2 * energy
+        self._energy, self._floor = energy, _ROUNDING**2 * abs(energy)
         self._residual = self._at_landmark = math.sqrt(abs(energy))
         self._rates: list[float] = []
         self._falls, self._square = [1.0], math.inf
-        self.is_done = energy <= self._floor
+        self.is_done = not energy
 
     def step(self, curvature: float) -> float:
         """How far to go along the direction."""
@@ -123,7 +127,7 @@ class _Row:
 
     def turn(self, energy: float) -> float:
         """How much of the direction to keep, at this new energy."""
-        self.is_done |= energy <= self._floor
+        self.is_done |= abs(energy) <= self._floor
         kept = 0.0 if self.is_done else energy / self._energy
         self._energy, self._residual = energy, math.sqrt(abs(energy))
         self._falls.append(abs(kept))

@@ -3,11 +3,12 @@
 import math
 from typing import NamedTuple
 
+from ift.runtime import Array
 from ift.solvers.coverage import Coverage
 from ift.solvers.filling import Filling
 from ift.solvers.local_mean import EVEN, LocalMeans
 from ift.solvers.working import WorkingModel
-from ift.spaces.reductions import count_of, largest
+from ift.spaces.reductions import average, count_of, largest, least
 
 type Filters = Filling | LocalMeans | Unfiltered
 
@@ -16,8 +17,10 @@ _NEIGHBOURS_SET_UP, _NEIGHBOURS_PER_DIGIT = 60, 10
 # Filling takes this many steps for a digit, times this power of the leak.
 _FILLING_PER_DIGIT, _LEAK_EXPONENT = 1.5, 0.37
 _USUAL_DIGITS = 4
-# Up to this gain in the strongest wave, plain steps take fewer transforms in all.
+# Up to this gain, plain steps take fewer transforms in all.
 _WEAK = 40.0
+# A spectrum ends abruptly if more than this share of the measured waves are so strong.
+_MOST_STRONG, _STRONG = 0.75, 30.0
 _MOST_UNEVENNESS, _MOST_LEAK = 30.0, 30.0
 
 
@@ -31,14 +34,14 @@ def filters_for(working: WorkingModel, solves: int) -> Filters | None:
     coverage = Coverage.of(working)
     if coverage is None:
         return None
-    if not coverage.is_smooth and coverage.mean_weight * largest(coverage.gain) <= _WEAK:
+    if not coverage.is_smooth and _is_weak(coverage):
         return Unfiltered(coverage)
-    is_grid = coverage.modes.is_orthonormal
+    can_fill = coverage.modes.is_orthonormal and not _ends_abruptly(coverage.gain)
     if coverage.is_smooth:
         low, high = coverage.range
         is_even = high <= _MOST_UNEVENNESS * low
-        return Filling(coverage) if is_grid and is_even else LocalMeans(coverage)
-    if not is_grid:
+        return Filling(coverage) if can_fill and is_even else LocalMeans(coverage)
+    if not can_fill:
         means = LocalMeans(coverage)
         return means if coverage.leak <= _MOST_LEAK and means.unevenness <= EVEN else None
     steps = _USUAL_DIGITS * _FILLING_PER_DIGIT * max(coverage.leak, 1) ** _LEAK_EXPONENT
@@ -53,6 +56,16 @@ def patience(coverage: Coverage, solves: int, tolerance: float) -> float:
     # They are a poor match for a blur, or for the band limit of a well covered sphere.
     is_poor = coverage.is_blurred or (coverage.is_smooth and not coverage.modes.is_orthonormal)
     return _neighbours_cost(solves, 1 - math.log10(tolerance)) * (2 if is_poor else 1)
+
+
+def _is_weak(coverage: Coverage) -> bool:
+    """Both the strongest wave and the best datum."""
+    return max(coverage.mean_weight * largest(coverage.gain), average(coverage.gain)) <= _WEAK
+
+
+def _ends_abruptly(gain: Array) -> bool:
+    """Such a signal is smoother than any filling."""
+    return least(gain) < 1 and count_of(gain > _STRONG) > _MOST_STRONG * count_of(gain > 1)
 
 
 def _neighbours_cost(solves: int, digits: float) -> float:

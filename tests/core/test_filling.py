@@ -91,3 +91,27 @@ def test_a_first_step_that_settles_all_but_the_hole_ends_no_solve(tolerance, per
     found = ift.WienerFilter(R, N, S, method="data", tolerance=tolerance)(data)
     exact = ift.WienerFilter(R, N, S, method="dense")(data)
     assert (found - exact).norm() < tolerance * exact.norm()
+
+
+@pytest.mark.parametrize(
+    ("shape", "offset", "sigma", "tolerance"),
+    [((45, 45), 1e4, 30.0, 1e-3), ((45, 45), 100, 3.0, 1e-3), (2000, 100, 3.0, 1e-2)],
+)
+def test_a_small_residual_does_not_hide_a_wrong_level(shape, offset, sigma, tolerance):
+    space = ift.RGSpace(shape)
+    S = ift.Covariance(space, lambda k: 1 / (1 + (k / 4) ** 2) + offset * (k == 0))
+    R = ift.Interpolation(space, np.random.default_rng(0).random((1200, space.ndim)))
+    N = ift.Noise(R.target, sigma)
+    data = R(S.sample(1, 12)) + N.sample(2, 12)
+    found = ift.WienerFilter(R, N, S, tolerance=tolerance)(data)
+    exact = ift.WienerFilter(R, N, S, method="dense")(data)
+    assert np.all((found - exact).norm() < tolerance * exact.norm())
+
+
+def test_a_band_limited_signal_takes_few_steps():
+    space = ift.RGSpace((32, 15), periodic=True)
+    S, R = ift.Covariance(space, lambda k: 0.004 * (k <= 9.3)), ift.Identity(space)
+    sigma = 0.01 * np.exp(0.7 * np.sin(2 * np.pi * space.coordinates()[0]))
+    wiener = ift.WienerFilter(R, N := ift.Noise(space, sigma), S, method="data")
+    data = wiener.measurement.whitened(S.sample(0) + N.sample(1))
+    assert wiener.solver.solve(data).iterations < 30
