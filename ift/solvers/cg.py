@@ -153,7 +153,12 @@ class _Row:
     @property
     def error(self) -> float:
         """Of the answer. The first fall is that of the easy part, and cannot tell it alone."""
-        return _SAFETY * max(self._rates[-2:]) * self._residual if self._rates[1:] else math.inf
+        if len(self._rates) < 2:
+            return math.inf
+        # The most uncertain waves may lag behind, and then the rate keeps rising.
+        before, last = self._rates[-2:]
+        rate = max(before, last * min(last / before, _LANDMARK_RATIO)) if before else last
+        return _SAFETY * rate * self._residual
 
 
 def _next_landmark(rows: list[_Row], answer: Array, landmark: Array) -> Array:
