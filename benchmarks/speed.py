@@ -3,8 +3,8 @@
     python benchmarks/speed.py --seed N [--only PATTERN] [--limit SECONDS]
 
 The seed draws all data, and four whole cases. Each job runs in a process of its own, with all
-cores. A peer that has taken 30 times as long as ift, or --limit seconds, is stopped; its ratio is
-then a lower bound, marked ">". Needs Linux, for the memory gauge.
+cores. A peer that has taken 30 times as long as ift, or --limit seconds, is stopped (on a Wiener
+row, not before 20 seconds); its ratio is then a lower bound, marked ">". Needs Linux, for the memory gauge.
 """
 
 import argparse

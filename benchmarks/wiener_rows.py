@@ -14,6 +14,8 @@ STD_SAMPLES, SAMPLES = 200, 10
 # The error allowed in a peer's sample, beside the posterior's own spread.
 SAMPLE_ERROR = {"std": 0.1, "samples": 0.01}
 RANDOM_CASES = 4
+# The peer may always take this long, so that our quick rows get a ratio and not a bound.
+LEAST_SECONDS = 20
 
 PLANE = (512, 512)
 CASES = [
@@ -89,5 +91,5 @@ def compare(task, case, label, seed, limits):
         count = STD_SAMPLES if task == "std" else SAMPLES
         accuracies.append((SAMPLE_ERROR[task] * problem.error(problem.truth), count))
     # Only nifty.cl is stopped, and it may be the slower half.
-    peer = faster_half(problem, accuracies, max(1.5 * allowed(timing, limits), 1))
+    peer = faster_half(problem, accuracies, max(1.5 * allowed(timing, limits), LEAST_SECONDS))
     return [Row(f"Wiener {task}", label, timing, peer)]
