@@ -4,7 +4,8 @@
 
 The seed draws all data, and four whole cases. Each job runs in a process of its own, with all
 cores. A peer that has taken 30 times as long as ift, or --limit seconds, is stopped (on a Wiener
-row, not before 20 seconds); its ratio is then a lower bound, marked ">". Needs Linux, for the memory gauge.
+row, not before 20 seconds); its ratio is then a lower bound, marked ">". Needs Linux, for the
+memory gauge.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 """The rows of the speed table for fixed costs: imports, commands, and one small operator."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,8 @@ def _process(program, *arguments):
 def starts(limits):
     from ift.cli import main
 
+    # As pip has done for the peer; a checkout may have no bytecode.
+    compileall.compile_dir(Path(ift.__file__).parent, quiet=1)
     peer = _process("nifty.cl", "-c", "import nifty.cl")
     helps = [_process("ift", "-m", "ift", name, "--help") for name in main.commands]
     return [

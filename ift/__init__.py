@@ -19,9 +19,11 @@ _HOMES = {
         "HarmonicTransform", "Identity", "Interpolation", "LinearOperator", "Mask",
         "MatrixOperator", "Noise", "OnFactor", "Operator", "from_scipy", "Exposure", "Integration",
     ],
-    "ift.inference": [
-        "CriticalFilter", "D3POLight", "LogNormalFilter", "Posterior", "WienerFilter",
-    ],
+    "ift.inference": ["Posterior"],
+    "ift.inference.wiener": ["WienerFilter"],
+    "ift.inference.critical": ["CriticalFilter"],
+    "ift.inference.lognormal": ["LogNormalFilter"],
+    "ift.inference.counts": ["D3POLight"],
     "ift.operators.pointwise": ["Pointwise"],
     "ift.operators.unknowns": ["Unknown"],
     "ift.inference.likelihoods": [
