@@ -6,14 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ift.runtime import Array
 from ift.solvers.cells import Cells
 from ift.solvers.model import SINGLE_PRECISION_RANGE, Model
 from ift.solvers.prior import Prior, Waves
 from ift.solvers.readout import Readout, Selection
 from ift.solvers.response import Blurring, Response
 from ift.spaces.arrays import ArrayMap
-from ift.spaces.devices import as_dtype, namespace
+from ift.spaces.devices import Constant, as_dtype, namespace
 from ift.spaces.reductions import largest, total
 
 _LEAST_FILLED_SHARE = 0.15
@@ -53,7 +52,7 @@ class WorkingModel:
         return all(1e-12 < unit * size < SINGLE_PRECISION_RANGE for size in sizes)
 
     @cached_property
-    def level_error(self) -> Array | None:
+    def level_error(self) -> Constant | None:
         """The row whose product with a residual is the norm of the error in the signal's level.
 
         A free level is far less certain than any other wave, so a small residual can hide it.
@@ -64,7 +63,7 @@ class WorkingModel:
         variance = sum(largest(waves.variance) for waves in model.prior.terms)
         gain = variance / (1 + variance * total(model.flat**2))
         row = model.flat * (gain * math.sqrt(model.prior.size) / self.unit)
-        return self.fill(as_dtype(row, self.dtype))
+        return Constant(self.fill(as_dtype(row, self.dtype)))
 
     def around(self, function: ArrayMap) -> ArrayMap:
         """A map of the original data as one of the working data."""
