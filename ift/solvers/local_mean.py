@@ -29,7 +29,7 @@ _FAINT = 0.25
 _FEW_MISSING, _MANY_MISSING = 0.05, 0.2
 # A filter that is cut off by a hole can cancel whole waves, unless it is wider than need be.
 _SOFTENING, _BLURRED_SOFTENING = 0.35, 0.1
-# So can one that passes the shortest waves, there or on a sphere, where they are not orthogonal.
+# Beside a hole or on a sphere the shortest waves are not orthogonal, so a mean must let them go.
 _DAMPING, _DAMPING_IN_GAPS = 0.2, 3.0
 
 

@@ -23,8 +23,6 @@ from ift.spaces.spectrum import Profile, evaluate
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# A Gaussian that is cut off this far out rings too little to matter.
-_RINGLESS = 3.8
 
 type Between = Callable[[Any, Any], Array]
 """The covariance of two selections from an array of cells, which broadcast together."""
@@ -76,12 +74,11 @@ class Modes(ABC):
         return math.prod(self.shape)
 
     def phases(self, finest: Sequence[float]) -> list[Array]:
-        """For each axis or factor, the x of each wave such that exp(−x² / 2) is a positive blur.
+        """For each axis of orthonormal waves, the x such that exp(−x² / 2) is a positive blur.
 
         It is about as wide as a radian of the wavenumber `finest`, of which each factor has one.
         """
-        pairs = zip(self.wavenumbers, finest, strict=True)
-        return [k / (min(scale, k.max() / _RINGLESS) or 1) for k, scale in pairs]
+        raise NotImplementedError
 
     @abstractmethod
     def synthesize(self, amplitudes: Array) -> Array:
