@@ -129,7 +129,7 @@ class DataRoute(Route):
                 precondition=preconditioner(working),
                 offset=offset / working.unit,
                 is_settled=beside_error_bars(tolerance, data.shape[1], data),
-                telltale=working.level_error and working.level_error.like(data),
+                telltale=working.level_error.like(data) if working.level_error else None,
                 max_iterations=max_iterations,
             )
             answer = as_dtype(answer, float) * working.unit
