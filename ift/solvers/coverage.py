@@ -135,7 +135,7 @@ def _means(working: WorkingModel) -> tuple[ArrayMap, ArrayMap, Array | float]:
     sums = rows.row_sums(rows.entries)
     rows = rows.scaled(1 / namespace(sums).where(sums != 0, sums, 1.0))
     own = as_dtype(rows.with_entries(rows.entries**2).row_sums(home), working.dtype)
-    rows = rows.with_entries(as_dtype(rows.entries, working.dtype))
+    rows = working.in_precision(rows)
     return rows.apply, rows.transpose, own
 
 

@@ -65,6 +65,9 @@ class WorkingModel:
         row = model.flat * (gain * math.sqrt(model.prior.size) / self.unit)
         return Constant(self.fill(as_dtype(row, self.dtype)))
 
+    def in_precision(self, readout: Readout) -> Readout:
+        return readout.with_entries(as_dtype(readout.entries, self.dtype))
+
     def around(self, function: ArrayMap) -> ArrayMap:
         """A map of the original data as one of the working data."""
         return lambda data: self.fill(function(self.pick(data)))
@@ -89,10 +92,7 @@ class WorkingModel:
         readout = self.original.response.readout.scaled(scale)
         if self._cells is not None:
             readout = Selection(Cells(self._cells.size), readout.column_sums(self.original.home))
-        return Response.of_parts(self._in_precision(readout), blurring, None)
-
-    def _in_precision(self, readout: Readout) -> Readout:
-        return readout.with_entries(as_dtype(readout.entries, self.dtype))
+        return Response.of_parts(self.in_precision(readout), blurring, None)
 
 
 def _cells_to_fill(model: Model) -> Cells | None:
